@@ -1,0 +1,157 @@
+"""What an op's launcher works with: operands, and a builder that records kernel launches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+from clproof.engine.driver import Kernel
+from clproof.engine.errors import DeviceLimitError
+from clproof.engine.memory import Slot
+from clproof.engine.runtime import Runtime
+from clproof.engine.storage import HALF, as_stored, type_defines
+from clproof.reference.graph import Node
+from clproof.reference.shapes import Array, DType, Shape, format_shape
+
+# Kernels index with 32-bit integers, and step a little past the end before they check.
+MAX_ELEMENTS = 2**30
+_GROUP_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor on the device: a slot, seen with a shape."""
+
+    shape: Shape
+    slot: Slot
+
+    @property
+    def storage(self) -> DType:
+        return self.slot.storage
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def reshaped(self, shape: Shape) -> "Operand":
+        return replace(self, shape=shape)
+
+
+# A tuple is an int2 or an int4; three numbers are padded to four.
+Parameter: TypeAlias = Operand | int | float | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    node: Node
+    kernel: Kernel
+    arguments: tuple[Slot | np.generic | Array, ...]
+    size: int
+    group: int
+
+
+@dataclass(frozen=True)
+class Copy:
+    node: Node
+    arguments: tuple[Slot, Slot]
+
+
+Step: TypeAlias = Launch | Copy
+
+
+class Builder:
+    """Records the steps of one node. `file` is the kernel file of the op's family."""
+
+    def __init__(self, runtime: Runtime, node: Node, file: str, steps: list[Step]) -> None:
+        self.runtime, self.node, self.file, self._steps = runtime, node, file, steps
+
+    def wants(self, output: int) -> bool:
+        return any(self.node.outputs[output : output + 1])
+
+    def output(self, shape: Shape, storage: DType) -> Operand:
+        return self.checked(Slot(f"the output of {self.node.op}", shape, storage))
+
+    def constant(self, values: object, storage: DType | type[np.generic] = np.int32) -> Operand:
+        """A table or a default that the launcher computed."""
+        data = as_stored(np.asarray(values), np.dtype(storage))
+        return self.checked(Slot(f"a table of {self.node.op}", data.shape, data.dtype, data=data))
+
+    def checked(self, slot: Slot) -> Operand:
+        limit = self.runtime.device.max_allocation
+        if prod(slot.shape) > MAX_ELEMENTS or slot.nbytes > limit:
+            raise DeviceLimitError(
+                f"{slot.label} ({format_shape(slot.shape)}) is past the limit for one tensor: "
+                f"{MAX_ELEMENTS:,} elements, and {limit:,} bytes on this device"
+            )
+        return Operand(slot.shape, slot)
+
+    def converted(self, x: Operand, storage: DType) -> Operand:
+        """`x` as floats if it holds halves, or the reverse."""
+        if x.storage == storage:
+            return x
+        y = self.output(x.shape, storage)
+        mover = Builder(self.runtime, self.node, "movement", self._steps)
+        mover.launch("narrow" if storage == HALF else "widen", HALF, x.size, x, y)
+        return y
+
+    def copied(self, x: Operand) -> Operand:
+        y = self.output(x.shape, x.storage)
+        if x.size:
+            self._steps.append(Copy(self.node, (x.slot, y.slot)))
+        return y
+
+    def launch(
+        self,
+        name: str,
+        storage: DType,
+        items: int,
+        *parameters: Parameter,
+        defines: Mapping[str, object] | None = None,
+    ) -> None:
+        """Run a kernel of independent work-items. It gets `items` as its first argument."""
+        if items:
+            kernel = self._kernel(name, storage, defines)
+            group = min(_GROUP_SIZE, self.runtime.driver.max_group_size(kernel))
+            self._record(kernel, (items, *parameters), -(-items // group), group)
+
+    def launch_groups(
+        self,
+        name: str,
+        storage: DType,
+        groups: int,
+        group: int,
+        *parameters: Parameter,
+        defines: Mapping[str, object],
+    ) -> None:
+        """Run a kernel that needs work-groups of exactly `group` work-items."""
+        if groups:
+            self._record(self._kernel(name, storage, defines), parameters, groups, group)
+
+    def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
+        """Whether the device, and this kernel on it, allow work-groups of that size."""
+        if group > self.runtime.device.max_group_size:
+            return False
+        kernel = self._kernel(name, storage, defines)
+        try:
+            return group <= self.runtime.driver.max_group_size(kernel)
+        finally:
+            self.runtime.driver.release(kernel)
+
+    def _kernel(self, name: str, storage: DType, defines: Mapping[str, object] | None) -> Kernel:
+        return self.runtime.kernel(self.file, name, {**type_defines(storage), **(defines or {})})
+
+    def _record(
+        self, kernel: Kernel, parameters: Sequence[Parameter], groups: int, group: int
+    ) -> None:
+        arguments = tuple(map(_argument, parameters))
+        self._steps.append(Launch(self.node, kernel, arguments, groups * group, group))
+
+
+def _argument(parameter: Parameter) -> Slot | np.generic | Array:
+    if isinstance(parameter, Operand):
+        return parameter.slot
+    if isinstance(parameter, tuple):
+        return np.array(parameter + (0,) * (len(parameter) == 3), np.int32)
+    return np.float32(parameter) if isinstance(parameter, float) else np.int32(parameter)

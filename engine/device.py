@@ -1,0 +1,72 @@
+"""What a device says about itself, and how one is chosen."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clproof.engine.errors import DeviceError
+from clproof.reference.arithmetic import Arithmetic
+
+DEVICE_VARIABLE = "CLPROOF_DEVICE"
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    kind: str
+    platform: str
+    version: str
+    driver_version: str
+    embedded: bool
+    """Whether this is the PoCL that is installed with clproof."""
+    arithmetic: Arithmetic
+    extensions: tuple[str, ...]
+    max_group_size: int
+    max_allocation: int
+    global_memory: int
+    local_memory: int
+    base_alignment: int
+    """In bytes; OpenCL reports bits."""
+
+    def __str__(self) -> str:
+        origin = ", embedded" if self.embedded else ""
+        return f"{self.name} ({self.kind}; {self.platform}, driver {self.driver_version}{origin})"
+
+    @property
+    def selector(self) -> str:
+        """What to pass as --device to get this device, on any machine that has it."""
+        return "embedded" if self.embedded else self.name
+
+
+def select(devices: Sequence[Device], selector: str | int | None) -> Device:
+    """The device that `selector` names. A missing one is an error, never another device."""
+    if selector is None:
+        selector = os.environ.get(DEVICE_VARIABLE, "")
+    wanted = str(selector).strip().casefold()
+    if not devices:
+        raise DeviceError(
+            "no OpenCL device was found. Install the vendor's driver, or name its library in "
+            "OCL_ICD_FILENAMES; OCL_ICD_DEBUG=7 shows why a driver does not load."
+        )
+    matches = _matches(devices, wanted)
+    if not matches:
+        listed = "".join(f"\n  {device.index}: {device}" for device in devices)
+        raise DeviceError(f"no OpenCL device matches {str(selector)!r}. This machine has:{listed}")
+    return min(matches, key=lambda device: (device.kind != "gpu", device.embedded, device.index))
+
+
+def _matches(devices: Sequence[Device], wanted: str) -> list[Device]:
+    if wanted in ("gpu", "cpu"):
+        return [device for device in devices if device.kind == wanted]
+    if wanted == "embedded":
+        return [device for device in devices if device.embedded]
+    # A longer number is part of a name, as in "Adreno 618".
+    if wanted.isdecimal() and len(wanted) <= 2:
+        return [device for device in devices if device.index == int(wanted)]
+    # One driver's whole name for a CPU can be part of another's.
+    return [device for device in devices if device.name.casefold() == wanted] or [
+        device
+        for device in devices
+        if wanted in device.name.casefold() or wanted in device.platform.casefold()
+    ]

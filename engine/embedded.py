@@ -1,0 +1,52 @@
+"""The PoCL that is installed with clproof."""
+
+import ctypes
+import os
+import struct
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+_TRIPLE = b"x86_64-unknown-linux-gnu\0"
+_UNKNOWN_CPU = b"generic\0"
+_DEVICE_STRUCT_BYTES = 2048
+# PoCL picks its library of built-ins by these CPU flags; kernels must be built to match it.
+_TARGETS = (("avx512f", b"skylake-avx512"), ("avx2", b"haswell"), ("avx", b"sandybridge"))
+
+
+def is_embedded(platform_version: str, driver_version: str) -> bool:
+    """OpenCL does not say which library a device came from, so go by the wheel's version."""
+    try:
+        wheel = version("pocl-binary-distribution")
+    except PackageNotFoundError:
+        return False
+    return "PoCL" in platform_version and driver_version.partition("-")[0] == wheel
+
+
+def name_unknown_cpu(device_address: int) -> None:
+    """Let the embedded PoCL build on a CPU that is newer than its LLVM 14, such as AMD's Zen 5.
+
+    PoCL 3.0 calls such a CPU "generic", which its own compiler rejects, and has no setting for the
+    name. So replace it in the device's struct, where it follows the target triple. On a CPU that
+    LLVM knows, nothing matches and nothing is written.
+    """
+    # Through this file, a word that is no pointer gives an error instead of a segfault.
+    with Path("/proc/self/mem").open("rb", buffering=0) as memory:
+
+        def points_at(address: int, text: bytes) -> bool:
+            try:
+                return os.pread(memory.fileno(), len(text), address) == text
+            except (OSError, OverflowError):
+                return False
+
+        fields = os.pread(memory.fileno(), _DEVICE_STRUCT_BYTES, device_address)
+        words = struct.unpack_from(f"{len(fields) // 8}P", fields)
+        for index in range(1, len(words)):
+            if points_at(words[index - 1], _TRIPLE) and points_at(words[index], _UNKNOWN_CPU):
+                strdup = ctypes.CDLL(None).strdup
+                strdup.restype = ctypes.c_void_p
+                ctypes.c_void_p.from_address(device_address + 8 * index).value = strdup(_target())
+
+
+def _target() -> bytes:
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return next((name for flag, name in _TARGETS if flag in flags), b"x86-64")

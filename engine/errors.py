@@ -1,0 +1,26 @@
+"""Errors about devices and drivers."""
+
+from clproof.reference import UnsupportedError
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for is missing or unusable."""
+
+
+class DriverError(RuntimeError):
+    """An OpenCL call returned an error. `log` is the compiler's, if the call was a build."""
+
+    def __init__(self, call: str, code: int, status: str, log: str = "") -> None:
+        super().__init__(call, code, status, log)
+        self.call, self.code, self.status, self.log = call, code, status, log
+
+    def __str__(self) -> str:
+        return f"{self.call} returned {self.status} ({self.code})\n{self.log}".strip()
+
+
+class HandleError(RuntimeError):
+    """The engine was about to hand the driver something that is not a live object of its own."""
+
+
+class DeviceLimitError(UnsupportedError):
+    """The work needs more than this device offers."""

@@ -1,0 +1,77 @@
+"""Launch geometry that several families of kernels share."""
+
+from dataclasses import astuple
+from math import prod
+
+from clproof.engine.builder import Builder, Operand, Parameter
+from clproof.engine.errors import DeviceLimitError
+from clproof.reference import UnsupportedError
+from clproof.reference.shapes import DType, Shape
+from clproof.reference.window import Window
+
+# Rows and columns of kernels/tile.cl, largest first. A work-item computes 4 by 4.
+TILES = ((64, 64), (16, 64), (16, 16))
+_LANES = 64
+
+
+def require_floats(x: Operand) -> None:
+    if x.storage.kind != "f":
+        raise UnsupportedError(f"no kernel takes {x.storage}")
+
+
+def quads(length: int) -> int:
+    return -(-length // 4)
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def broadcast_strides(shape: Shape, target: Shape) -> Shape:
+    """The strides with which a tensor of `shape` is read as one of `target`."""
+    padded = (1,) * (len(target) - len(shape)) + shape
+    strides = contiguous_strides(padded)
+    return tuple(0 if length == 1 else s for length, s in zip(padded, strides, strict=True))
+
+
+def in_3d(window: Window) -> Window:
+    missing = 3 - len(window.image)
+    if missing < 0:
+        raise UnsupportedError("the kernels take at most three spatial dimensions")
+    *sizes, before = astuple(window)
+    return Window(*[(1,) * missing + size for size in sizes], (0,) * missing + before)
+
+
+def tile_defines(tile: tuple[int, int]) -> dict[str, object]:
+    return {"TILE_M": tile[0], "TILE_N": tile[1]}
+
+
+def launch_tiled(
+    builder: Builder, name: str, storage: DType, size: Shape, *parameters: Parameter
+) -> None:
+    """Run a kernel of tile.cl over `size`: a number of products, their rows and their columns."""
+    products, rows, columns = size
+    preferred = 2 if columns <= 16 else 1 if rows <= 32 else 0
+    for height, width in TILES[preferred:]:
+        defines, group = tile_defines((height, width)), height * width // 16
+        if builder.fits(name, storage, group, defines):
+            groups = products * -(-rows // height) * -(-columns // width)
+            builder.launch_groups(name, storage, groups, group, *parameters, defines=defines)
+            return
+    raise DeviceLimitError("the device cannot run work-groups of 16 work-items")
+
+
+def lane_defines(builder: Builder) -> dict[str, int]:
+    """The widest work-group, a power of two, for kernels/group.cl."""
+    widest = min(_LANES, builder.runtime.device.max_group_size)
+    return {"LANES": 1 << (widest.bit_length() - 1)}
+
+
+def launch_grouped(
+    builder: Builder, name: str, storage: DType, groups: int, *parameters: Parameter
+) -> None:
+    """Run a kernel of group.cl, with narrower work-groups if the kernel allows no more."""
+    lanes = lane_defines(builder)["LANES"]
+    while lanes > 1 and not builder.fits(name, storage, lanes, {"LANES": lanes}):
+        lanes //= 2
+    builder.launch_groups(name, storage, groups, lanes, *parameters, defines={"LANES": lanes})

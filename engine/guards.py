@@ -1,0 +1,148 @@
+"""Allocators that show what a kernel did besides computing its result."""
+
+import ctypes
+import mmap
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from clproof.engine.driver import Buffer, Driver
+from clproof.engine.errors import DriverError
+from clproof.engine.memory import Allocator, Slot
+from clproof.reference.shapes import Array, DType
+
+# nan, huge: guard bytes on both sides, which read as NaN or as the largest finite number. Both are
+#   needed, as fmax swallows NaN.
+# exact: no slack at all, for Oclgrind and for drivers that check accesses themselves.
+# fenced: host memory that ends at an unreadable page, so that a CPU device faults on a stray read.
+Guarding: TypeAlias = Literal["nan", "huge", "exact", "fenced"]
+
+_GUARD_BYTES = 1024
+# NaNs with payloads of their own, so that poison and guards can be told from a computed NaN.
+_POISON = {2: 0x7EAD, 4: 0x7FDEAD00}
+_GUARD_NAN = {2: 0x7F0D, 4: 0x7FE1A0D0}
+
+
+@dataclass(frozen=True)
+class Damage:
+    kind: Literal["guard", "input", "unwritten"]
+    detail: str
+
+
+@dataclass
+class _Watched:
+    slot: Slot
+    whole: Buffer
+    start: int
+    expected: Array
+    """The bytes of `whole`, but for what kernels write into a scratch slot."""
+
+
+class CheckedAllocator(Allocator):
+    """Outputs start as poison, and no buffer is reused, so that each can be inspected."""
+
+    reuses = False
+
+    def __init__(self, driver: Driver, guarding: Guarding) -> None:
+        super().__init__(driver)
+        self._guarding = guarding
+        self._watched: dict[Buffer, _Watched] = {}
+
+    def allocate(self, slot: Slot) -> Buffer:
+        alignment, size = self.driver.device.base_alignment, max(slot.nbytes, 1)
+        guarded = self._guarding in ("nan", "huge")
+        start = _round_up(_GUARD_BYTES, alignment) if guarded else 0
+        expected = np.resize(_guard_pattern(slot.storage, self._guarding), size + 2 * start)
+        expected[start : start + slot.nbytes].view(_poison(slot.storage).dtype)[:] = _poison(
+            slot.storage
+        )
+        host = fenced_memory(size, alignment) if self._guarding == "fenced" else None
+        whole = self.driver.create_buffer(expected.size, host)
+        try:
+            self.driver.write(whole, expected)
+            buffer = self.driver.create_sub_buffer(whole, start, size) if guarded else whole
+        except DriverError:
+            self.driver.release(whole)
+            raise
+        self._watched[buffer] = _Watched(slot, whole, start, expected)
+        return buffer
+
+    def write(self, buffer: Buffer, data: Array) -> None:
+        watched = self._watched[buffer]
+        if data.size:
+            self.driver.write(watched.whole, data, watched.start)
+            end = watched.start + data.nbytes
+            watched.expected[watched.start : end] = data.reshape(-1).view(np.uint8)
+
+    def read(self, buffer: Buffer, into: Array) -> None:
+        watched = self._watched[buffer]
+        if into.size:
+            self.driver.read(watched.whole, into, watched.start)
+
+    def release(self, buffer: Buffer) -> None:
+        if self._guarding == "fenced":
+            # The host memory goes with the buffer, so no kernel may still be using it.
+            with suppress(DriverError):
+                self.driver.finish()
+        whole = self._watched.pop(buffer).whole
+        self.driver.release(buffer)
+        if whole != buffer:
+            self.driver.release(whole)
+
+    def inspect(self) -> list[Damage]:
+        """Read every live buffer back, and say what is wrong with it."""
+        return [damage for watched in self._watched.values() for damage in self._damage(watched)]
+
+    def _damage(self, watched: _Watched) -> list[Damage]:
+        slot, start, found = watched.slot, watched.start, []
+        actual = np.empty_like(watched.expected)
+        self.driver.read(watched.whole, actual)
+        changed = np.flatnonzero(actual != watched.expected) - start
+        inside = (changed >= 0) & (changed < slot.nbytes)
+        if (stray := changed[~inside]).size:
+            where = f"the first at byte {stray[0]} of a buffer of {slot.nbytes}"
+            found.append(Damage("guard", f"{stray.size} bytes around {slot.label} changed, {where}"))
+        if not slot.scratch and inside.any():
+            first = changed[inside][0] // slot.storage.itemsize
+            found.append(Damage("input", f"{slot.label} changed, first at flat element {first}"))
+        # An integer may equal the poison by right; a wrong one is caught by its value.
+        if slot.scratch and slot.storage.kind == "f":
+            poison = _poison(slot.storage)
+            left = np.flatnonzero(actual[start : start + slot.nbytes].view(poison.dtype) == poison)
+            if left.size:
+                first = list(map(int, np.unravel_index(left[0], slot.shape)))
+                detail = f"{left.size:,} elements of {slot.label} were never written, first {first}"
+                found.append(Damage("unwritten", detail))
+        return found
+
+
+def _poison(storage: DType) -> Array:
+    if storage.kind == "f":
+        return np.array([_POISON[storage.itemsize]], f"u{storage.itemsize}")
+    return np.array([0xAD], np.uint8)
+
+
+def _guard_pattern(storage: DType, guarding: Guarding) -> Array:
+    """A run of guard bytes, long enough that repeating it is quick."""
+    if storage.kind != "f":
+        return np.full(_GUARD_BYTES, 0x7B, np.uint8)
+    if guarding == "huge":
+        return np.full(_GUARD_BYTES, np.finfo(storage).max, storage).view(np.uint8)
+    return np.full(_GUARD_BYTES, _GUARD_NAN[storage.itemsize], f"u{storage.itemsize}").view(np.uint8)
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def fenced_memory(size: int, alignment: int) -> Array:
+    """`size` aligned bytes that end less than `alignment` before 64 KiB of unreadable pages."""
+    fence = _round_up(1 << 16, mmap.PAGESIZE)
+    usable = _round_up(_round_up(size, alignment), mmap.PAGESIZE)
+    pages = np.frombuffer(mmap.mmap(-1, usable + fence), np.uint8)
+    address = ctypes.c_void_p(pages.ctypes.data + usable)
+    if ctypes.CDLL(None, use_errno=True).mprotect(address, ctypes.c_size_t(fence), 0):
+        raise OSError(ctypes.get_errno(), "cannot protect a guard page")
+    return pages[usable - _round_up(size, alignment) :][:size]

@@ -1,0 +1,53 @@
+"""Device memory for plans."""
+
+from dataclasses import dataclass
+from math import prod
+
+from clproof.engine.driver import Buffer, Driver
+from clproof.reference.shapes import Array, DType, Shape
+
+
+@dataclass(eq=False)
+class Slot:
+    """Memory that a plan needs. Kernels fill it, unless it names a `feed` or holds `data`."""
+
+    label: str
+    shape: Shape
+    storage: DType
+    feed: str | None = None
+    data: Array | None = None
+    shared: bool = False
+    """Whether it holds a constant of the model, of which every plan uses one copy."""
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.storage.itemsize
+
+    @property
+    def scratch(self) -> bool:
+        return self.feed is None and self.data is None
+
+
+class Allocator:
+    """Gives each slot a buffer of exactly its size."""
+
+    reuses = True
+    """Whether a plan may put several slots in one buffer, when their lives do not overlap."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+
+    def allocate(self, slot: Slot) -> Buffer:
+        # OpenCL has no empty buffer.
+        return self.driver.create_buffer(max(slot.nbytes, 1))
+
+    def write(self, buffer: Buffer, data: Array) -> None:
+        if data.size:
+            self.driver.write(buffer, data)
+
+    def read(self, buffer: Buffer, into: Array) -> None:
+        if into.size:
+            self.driver.read(buffer, into)
+
+    def release(self, buffer: Buffer) -> None:
+        self.driver.release(buffer)

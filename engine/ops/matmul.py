@@ -1,0 +1,74 @@
+"""Matrix products."""
+
+from math import prod
+
+import numpy as np
+
+from clproof.engine.builder import Builder, Operand
+from clproof.engine.geometry import broadcast_strides, launch_tiled, require_floats
+from clproof.reference.ops.matmul import gemm_shape, matmul_shape
+from clproof.reference.shapes import Shape, broadcast
+
+
+def matmul(builder: Builder, a: Operand, b: Operand) -> Operand:
+    shape = matmul_shape(a.shape, b.shape)
+    b = b.reshaped((*b.shape, 1)) if len(b.shape) == 1 else b
+    return _product(builder, a, b, None, shape, 1.0, 0.0, 0, 0)
+
+
+def gemm(
+    builder: Builder,
+    a: Operand,
+    b: Operand,
+    c: Operand | None = None,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+) -> Operand:
+    shape = gemm_shape(a.shape, b.shape, c.shape if c else None, transA, transB)
+    return _product(builder, a, b, c, shape, alpha, beta, transA, transB)
+
+
+def _product(
+    builder: Builder,
+    a: Operand,
+    b: Operand,
+    c: Operand | None,
+    shape: Shape,
+    alpha: float,
+    beta: float,
+    transposes_a: int,
+    transposes_b: int,
+) -> Operand:
+    require_floats(a)
+    y = builder.output(shape, a.storage)
+    if not y.size:
+        return y
+    if len(a.shape) == 1:
+        a, transposes_a = a.reshaped((1, *a.shape)), 0
+    (rows, terms), a_strides = _matrix(a.shape, transposes_a)
+    (_, columns), b_strides = _matrix(b.shape, transposes_b)
+    batch = broadcast(a.shape[:-2], b.shape[:-2])
+    c_strides = broadcast_strides(c.shape if c else (), (*batch, rows, columns))
+
+    batch_strides = [broadcast_strides(x.shape, batch + x.shape[-2:])[:-2] for x in (a, b)]
+    batch_strides += [c_strides[:-2], (0,) * len(batch)]
+    coordinates = np.indices(batch).reshape(len(batch), prod(batch))
+    starts = builder.constant((np.array(batch_strides, int) @ coordinates).T)
+    launch_tiled(
+        builder, "matmul_tiled", a.storage, (prod(batch), rows, columns),
+        a, b, c or a, y, starts, rows, columns, terms,
+        a_strides, b_strides, c_strides[-2:], alpha, beta if c else 0.0,
+    )  # fmt: skip
+    return y
+
+
+def _matrix(shape: Shape, transposed: int) -> tuple[Shape, Shape]:
+    """The size and the strides of the last two axes."""
+    size, strides = shape[-2:], (shape[-1], 1)
+    return (size[::-1], strides[::-1]) if transposed else (size, strides)
+
+
+LAUNCHERS = {"Gemm": gemm, "MatMul": matmul}

@@ -1,0 +1,65 @@
+"""Resize. The host works out where to sample; the device gathers and sums."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from clproof.engine.builder import Builder, Operand
+from clproof.engine.geometry import contiguous_strides, require_floats
+from clproof.reference.sampling import Taps, resize_taps
+from clproof.reference.shapes import Array
+
+_NO_AXIS = Taps(np.zeros((1, 1), int), np.ones((1, 1)), np.zeros(1, bool))
+
+
+def resize(
+    builder: Builder,
+    x: Operand,
+    *sizing: Array | None,
+    extrapolation_value: float,
+    **attributes: Any,
+) -> Operand:
+    axes = resize_taps(x.shape, *sizing, **attributes)
+    y = builder.output(tuple(len(taps.indices) for taps in axes), x.storage)
+    if not y.size:
+        return y
+    in_elements = [
+        Taps(taps.indices * stride, taps.weights, taps.outside)
+        for taps, stride in zip(axes, contiguous_strides(x.shape), strict=True)
+    ]
+    *leading, rows, columns = _NO_AXIS, _NO_AXIS, *in_elements
+    box = (reduce(_merged, leading), rows, columns)
+    offsets = [np.where(taps.outside[:, None], -1, taps.indices).ravel() for taps in box]
+    parameters = (
+        x,
+        y,
+        builder.constant(np.concatenate(offsets)),
+        builder.constant(extrapolation_value, x.storage),
+        tuple(len(taps.indices) for taps in box),
+        (0, offsets[0].size, offsets[0].size + offsets[1].size),
+    )
+    if attributes["mode"] == "nearest":
+        builder.launch("resize_nearest", np.dtype(f"u{x.storage.itemsize}"), y.size, *parameters)
+    else:
+        require_floats(x)
+        weights = builder.constant(np.concatenate([t.weights.ravel() for t in box]), np.float32)
+        counts = tuple(taps.indices.shape[1] for taps in box)
+        builder.launch("resize_filtered", x.storage, y.size, *parameters, weights, counts)
+    return y
+
+
+def _merged(outer: Taps, inner: Taps) -> Taps:
+    """Two neighbouring axes as one: every pair of their places, with every pair of their taps."""
+
+    def pairs(combine: np.ufunc, a: Array, b: Array) -> Array:
+        return combine(a[:, None, :, None], b[None, :, None, :]).reshape(len(a) * len(b), -1)
+
+    return Taps(
+        pairs(np.add, outer.indices, inner.indices),
+        pairs(np.multiply, outer.weights, inner.weights),
+        np.logical_or.outer(outer.outside, inner.outside).ravel(),
+    )
+
+
+LAUNCHERS = {"Resize": resize}

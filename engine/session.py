@@ -1,0 +1,69 @@
+"""The public way to run a model."""
+
+import threading
+import warnings
+from collections.abc import Mapping
+from typing import Self
+
+from clproof.engine.executor import Executor
+from clproof.engine.memory import Allocator
+from clproof.engine.plan import Plan
+from clproof.engine.runtime import Runtime
+from clproof.engine.storage import LAYOUTS, PRECISIONS
+from clproof.reference.errors import require_choice
+from clproof.reference.loading import Model, load
+from clproof.reference.shapes import Array
+
+
+class Session:
+    """An ONNX model on an OpenCL device.
+
+    `model` is a path or an `onnx.ModelProto`. `device` is `gpu`, `cpu`, `embedded`, an index, or
+    part of a device's or platform's name; CLPROOF_DEVICE is its default. With `fallback`, an op
+    that has no kernel runs on the reference, with a warning; without, it is an error.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        device: str | int | None = None,
+        *,
+        precision: str = "fp32",
+        layout: str = "buffer",
+        fallback: bool = True,
+    ) -> None:
+        require_choice("precision", precision, PRECISIONS)
+        require_choice("layout", layout, LAYOUTS)
+        graph = load(model)
+        self._runtime = Runtime(device)
+        allocator = Allocator(self._runtime.driver)
+        self._executor = Executor(graph, self._runtime, allocator, precision, fallback)
+        self._lock = threading.Lock()
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """The model's outputs by name, in the model's types. Each new input shape is planned."""
+        with self._lock:
+            told = len(self._executor.on_host)
+            outputs = self._executor.run(feeds)
+            for reason in list(self._executor.on_host.values())[told:]:
+                warnings.warn(f"{reason}; it runs on the host", RuntimeWarning, stacklevel=2)
+        return outputs
+
+    def explain(self) -> str:
+        """The device, and each step of the last run, as text for people."""
+        lines = [f"on {self._runtime.device}"]
+        for part in self._executor.last_run:
+            on_device = isinstance(part, Plan)
+            lines.append(str(part) if on_device else f"on the host: {self._executor.on_host[part]}")
+        return "\n".join(filter(None, lines))
+
+    def close(self) -> None:
+        """Free the device's memory now. A later run takes it again."""
+        with self._lock:
+            self._executor.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

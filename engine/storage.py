@@ -1,0 +1,45 @@
+"""How each precision stores a tensor on the device, and how kernels are told."""
+
+import numpy as np
+
+from clproof.reference import UnsupportedError
+from clproof.reference.shapes import Array, DType
+
+PRECISIONS = ("fp32", "fp16")
+LAYOUTS = ("buffer",)
+
+FLOAT = np.dtype(np.float32)
+HALF = np.dtype(np.float16)
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+
+
+def storage_type(dtype: DType, precision: str, *, wide: bool = False) -> DType:
+    """`fp16` stores floats as halves; `fp32` leaves every tensor in the model's type."""
+    if dtype.kind not in "biuf" or dtype == np.float64:
+        raise UnsupportedError(f"no kernel takes {dtype}")
+    if dtype.kind != "f":
+        return dtype
+    if wide:
+        return FLOAT
+    return HALF if precision == "fp16" else dtype
+
+
+def as_stored(array: Array, storage: DType) -> Array:
+    with np.errstate(over="ignore"):
+        return array.astype(storage, order="C", copy=False)
+
+
+def type_defines(storage: DType) -> dict[str, object]:
+    """The macros that kernels/common.cl expects."""
+    if storage == HALF:
+        return {"T": "half", "HALF_STORAGE": 1, "LOWEST": "-INFINITY"}
+    if storage == FLOAT:
+        return {"T": "float", "LOWEST": "-INFINITY"}
+    name = _INTEGERS[storage.itemsize]
+    signed = storage.kind == "i"
+    return {
+        "T": name if signed else f"u{name}",
+        "UNSIGNED_T": f"u{name}",
+        "INTEGER_STORAGE": 1,
+        "LOWEST": f"{name.upper().replace('SHORT', 'SHRT')}_MIN" if signed else 0,
+    }

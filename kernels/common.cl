@@ -1,0 +1,55 @@
+// Every program is built for one storage type, -DT=<type>, with a flag for its kind.
+// Half is only stored: arithmetic is in float, so no extension is needed.
+
+#define JOIN_TOKENS(a, b) a##b
+#define JOIN(a, b) JOIN_TOKENS(a, b)
+
+#ifdef HALF_STORAGE
+typedef float Scalar;
+typedef float4 Vector;
+#define load(p, i) vload_half(i, p)
+#define load4(p, i) vload_half4(0, (p) + (i))
+#define store(value, p, i) vstore_half_rte(value, i, p)
+#define store4(value, p, i) vstore_half4_rte(value, 0, (p) + (i))
+#else
+typedef T Scalar;
+typedef JOIN(T, 4) Vector;
+#define load(p, i) ((p)[i])
+#define load4(p, i) vload4(0, (p) + (i))
+#define store(value, p, i) ((p)[i] = (value))
+#define store4(value, p, i) vstore4(value, 0, (p) + (i))
+#endif
+
+// Four elements from p[i] on, of which only `count` may exist. The others read as zero.
+Vector load_up_to4(global const T *p, int i, int count) {
+    if (count >= 4) return load4(p, i);
+    Vector values = (Vector)(0);
+    if (count > 0) values.x = load(p, i);
+    if (count > 1) values.y = load(p, i + 1);
+    if (count > 2) values.z = load(p, i + 2);
+    return values;
+}
+
+void store_up_to4(Vector values, global T *p, int i, int count) {
+    if (count >= 4) {
+        store4(values, p, i);
+        return;
+    }
+    if (count > 0) store(values.x, p, i);
+    if (count > 1) store(values.y, p, i + 1);
+    if (count > 2) store(values.z, p, i + 2);
+}
+
+// The coordinates of element `index` in a box of `size.x` by `size.y` by `size.z`, z fastest.
+int3 unravel(int index, int4 size) {
+    int row = index / size.z;
+    return (int3)(row / size.y, row % size.y, index % size.z);
+}
+
+bool is_inside(int3 at, int4 size) {
+    return at.x >= 0 && at.x < size.x && at.y >= 0 && at.y < size.y && at.z >= 0 && at.z < size.z;
+}
+
+int ravel(int3 at, int4 size) {
+    return (at.x * size.y + at.y) * size.z + at.z;
+}

@@ -1,0 +1,63 @@
+"""Run nodes and whole models on the reference."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from clproof.reference.arithmetic import Arithmetic
+from clproof.reference.dtypes import output_dtypes
+from clproof.reference.graph import Node
+from clproof.reference.interval import Interval, Values
+from clproof.reference.loading import Model, load
+from clproof.reference.ops import OPS
+from clproof.reference.shapes import Array
+
+
+def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
+    """Run an ONNX model in numpy, and return its outputs by name.
+
+    `model` is a path or an `onnx.ModelProto`. Each op is computed in float64, and its result is
+    rounded once, to the type that the model gives it.
+    """
+    graph = load(model)
+    values = {**graph.constants, **graph.checked_feeds(feeds)}
+    last_reader = {name: node for node in graph.nodes for name in node.inputs}
+    for node in graph.nodes:
+        values |= run_node(node, values)
+        for name in node.inputs:
+            if last_reader[name] is node and name not in graph.outputs:
+                values.pop(name, None)
+    return {name: values[name] for name in graph.outputs}
+
+
+def run_node(node: Node, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The node's outputs by name, with its inputs taken from `values`."""
+    inputs = [values[name] if name else None for name in node.inputs]
+    with node.named_in_errors():
+        dtypes = output_dtypes(node, [None if x is None else x.dtype for x in inputs])
+    with np.errstate(all="ignore"):
+        return {
+            name: np.asarray(result).astype(dtype, order="C")
+            for name, result, dtype in zip(node.outputs, compute(node, inputs), dtypes, strict=True)
+            if name
+        }
+
+
+def compute(
+    node: Node, inputs: Sequence[Array | None], arithmetic: Arithmetic | None = None
+) -> tuple[Values, ...]:
+    """The node's results before they are stored: intervals if `arithmetic` is given."""
+    op = OPS[node.op]
+
+    def operand(position: int, array: Array | None) -> Values:
+        if array is None or array.dtype.kind != "f" or position in op.static:
+            return array
+        return Interval.load(array, arithmetic) if arithmetic else array.astype(np.float64)
+
+    extras: dict[str, Any] = {}
+    if op.typed and inputs[0] is not None:
+        extras["dtype"] = inputs[0].dtype
+    with node.named_in_errors(), np.errstate(all="ignore"):
+        results = op.compute(*map(operand, range(len(inputs)), inputs), **node.attributes, **extras)
+    return (results if isinstance(results, tuple) else (results,))[: len(node.outputs)]

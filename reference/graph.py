@@ -1,0 +1,77 @@
+"""A model as the rest of clproof sees it: nodes in order, in the newest opset's form."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clproof.reference.errors import ModelError, require
+from clproof.reference.shapes import Array, DType, format_shape
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One op. An optional input or output that is left out has the empty name."""
+
+    op: str
+    name: str
+    version: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.op} node {self.name!r}"
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            raise type(error)(f"{self}: {error}") from None
+
+
+@dataclass(frozen=True)
+class InputType:
+    """`dims` is None if even the rank is open; a string is a dimension of any length."""
+
+    dtype: DType
+    dims: tuple[int | str, ...] | None
+
+    def check(self, name: str, array: Array) -> None:
+        require(
+            array.dtype == self.dtype,
+            f"input {name!r} is {array.dtype}; the model expects {self.dtype}",
+        )
+        if self.dims is not None:
+            fits = len(self.dims) == array.ndim and all(
+                isinstance(dim, str) or dim == length
+                for dim, length in zip(self.dims, array.shape, strict=True)
+            )
+            require(
+                fits,
+                f"input {name!r} has shape {format_shape(array.shape)}; "
+                f"the model expects {format_shape(self.dims)}",
+            )
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: Mapping[str, InputType]
+    constants: Mapping[str, Array]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+
+    def checked_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        expected = ", ".join(map(repr, self.inputs)) or "none"
+        require(isinstance(feeds, Mapping), f"feeds must map input names ({expected}) to arrays")
+        for name in feeds:
+            require(name in self.inputs, f"the model has no input {name!r}; its inputs: {expected}")
+        arrays = {}
+        for name, declared in self.inputs.items():
+            require(name in feeds, f"input {name!r} was not given")
+            arrays[name] = np.asarray(feeds[name])
+            declared.check(name, arrays[name])
+        return arrays

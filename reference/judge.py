@@ -1,0 +1,87 @@
+"""Hold a device's result against the reference's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clproof.reference.arithmetic import ulp
+from clproof.reference.interval import Interval, Values
+from clproof.reference.shapes import Array, DType
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The worst of the elements that lie outside what is allowed."""
+
+    index: tuple[int, ...]
+    got: str
+    allowed: str
+    exact: bool
+    count: int
+    total: int
+
+    def __str__(self) -> str:
+        return (
+            f"element {list(self.index)} is {self.got}; allowed: {self.allowed} "
+            f"({self.count:,} of {self.total:,} elements wrong)"
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`share` is the most of its interval that an element used, apart from storage's rounding."""
+
+    judged: int
+    unjudged: int = 0
+    share: float = 0.0
+    mismatch: Mismatch | None = None
+
+
+def compare(got: Array, expected: Values, storage: DType) -> Comparison:
+    """Judge `got`, which was stored as `storage`, against an array or an interval of its shape."""
+    if not isinstance(expected, Interval):
+        return _compare_exactly(got, np.asarray(expected))
+    with np.errstate(all="ignore"):
+        value = got.astype(np.float64)
+        allowed = expected.stored(storage) if storage.kind == "f" else expected
+        inside = (allowed.low <= value) & (value <= allowed.high)
+        wrong = ~np.where(np.isnan(value), allowed.nan, inside)
+        unjudged = int(np.count_nonzero(allowed.unbounded))
+        if wrong.any():
+            return Comparison(got.size - unjudged, unjudged, 0.0, _worst(value, allowed, wrong))
+        share = _share(value, expected, storage) if storage.kind == "f" else 0.0
+    return Comparison(got.size - unjudged, unjudged, share)
+
+
+def _compare_exactly(got: Array, expected: Array) -> Comparison:
+    wrong = got != expected
+    if not wrong.any():
+        return Comparison(got.size)
+    distance = np.abs(got.astype(np.float64) - expected.astype(np.float64))
+    at = _position(np.where(wrong, distance, -1.0))
+    allowed = f"exactly {expected[at]}"
+    mismatch = Mismatch(at, str(got[at]), allowed, True, int(wrong.sum()), got.size)
+    return Comparison(got.size, mismatch=mismatch)
+
+
+def _worst(value: Array, allowed: Interval, wrong: Array) -> Mismatch:
+    distance = np.maximum(allowed.low - value, value - allowed.high)
+    at = _position(np.where(wrong, np.where(np.isnan(distance), np.inf, distance), -1.0))
+    low, high = float(allowed.low[at]), float(allowed.high[at])
+    if np.isnan(low):
+        text = "NaN"
+    else:
+        text = f"exactly {low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
+        text += ", or NaN" if allowed.nan[at] else ""
+    return Mismatch(at, f"{value[at]:.9g}", text, not low < high, int(wrong.sum()), value.size)
+
+
+def _position(scores: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(scores), np.shape(scores))))
+
+
+def _share(value: Array, expected: Interval, storage: DType) -> float:
+    error = np.abs(value - expected.ideal) - ulp(value, storage) / 2
+    room = np.abs(np.where(value > expected.ideal, expected.high, expected.low) - expected.ideal)
+    shares = np.asarray(error / room)
+    return float(shares.max(initial=0.0, where=np.isfinite(shares)))

@@ -1,0 +1,58 @@
+"""Softmax and batch normalisation."""
+
+import numpy as np
+
+from clproof.reference.errors import require
+from clproof.reference.interval import Values, select
+from clproof.reference.ops.record import Op
+from clproof.reference.shapes import Shape, per_channel, positive_axis
+from clproof.reference.sums import mean, total
+
+
+def softmax_axes(rank: int, axis: int, to_last_axis: bool = False) -> tuple[int, ...]:
+    """Before opset 13, Softmax ran over every axis from `axis` to the last."""
+    first = positive_axis(axis, rank)
+    return tuple(range(first, rank if to_last_axis else first + 1))
+
+
+def softmax(x: Values, *, axis: int, to_last_axis: bool = False) -> Values:
+    axes = softmax_axes(x.ndim, axis, to_last_axis)
+    peak = select(lambda array: array.max(axes, keepdims=True, initial=-np.inf), x)
+    powers = np.exp(x - peak)
+    return powers / total(powers, axes)
+
+
+def channel_count(x: Shape, *parameters: Shape) -> int:
+    """The channels of a batch normalisation. A vector is a batch with one channel."""
+    require(x, "the input is a scalar")
+    channels = x[1] if len(x) > 1 else 1
+    require(
+        all(shape == (channels,) for shape in parameters),
+        f"scale, bias, mean and variance must be vectors of {channels} elements",
+    )
+    return channels
+
+
+def batch_normalization(
+    x: Values, *parameters: Values, epsilon: float, momentum: float, training_mode: int
+) -> Values:
+    channels = channel_count(x.shape, *(vector.shape for vector in parameters))
+    scale, bias, old_mean, old_variance = (v.reshape(per_channel(x.ndim)) for v in parameters)
+    centre, variance = old_mean, old_variance
+    if training_mode:
+        axes = (0, *range(2, x.ndim))
+        centre = mean(x, axes)
+        variance = mean(np.square(x - centre), axes)
+    y = (x - centre) * (scale / np.sqrt(variance + epsilon)) + bias
+    if not training_mode:
+        return y
+    new_mean = old_mean * momentum + centre * (1 - momentum)
+    new_variance = old_variance * momentum + variance * (1 - momentum)
+    return y, new_mean.reshape((channels,)), new_variance.reshape((channels,))
+
+
+OPS = {
+    # A variance passes half's range long before the activations do.
+    "BatchNormalization": Op(batch_normalization, wide=(1, 2, 3, 4)),
+    "Softmax": Op(softmax),
+}
