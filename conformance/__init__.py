@@ -1,0 +1,1 @@
+"""The generated suites. Each `test_<suite>.py` is one `--suite`."""

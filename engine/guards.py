@@ -103,7 +103,9 @@ class CheckedAllocator(Allocator):
         inside = (changed >= 0) & (changed < slot.nbytes)
         if (stray := changed[~inside]).size:
             where = f"the first at byte {stray[0]} of a buffer of {slot.nbytes}"
-            found.append(Damage("guard", f"{stray.size} bytes around {slot.label} changed, {where}"))
+            found.append(
+                Damage("guard", f"{stray.size} bytes around {slot.label} changed, {where}")
+            )
         if not slot.scratch and inside.any():
             first = changed[inside][0] // slot.storage.itemsize
             found.append(Damage("input", f"{slot.label} changed, first at flat element {first}"))
@@ -130,7 +132,9 @@ def _guard_pattern(storage: DType, guarding: Guarding) -> Array:
         return np.full(_GUARD_BYTES, 0x7B, np.uint8)
     if guarding == "huge":
         return np.full(_GUARD_BYTES, np.finfo(storage).max, storage).view(np.uint8)
-    return np.full(_GUARD_BYTES, _GUARD_NAN[storage.itemsize], f"u{storage.itemsize}").view(np.uint8)
+    return np.full(_GUARD_BYTES, _GUARD_NAN[storage.itemsize], f"u{storage.itemsize}").view(
+        np.uint8
+    )
 
 
 def _round_up(size: int, unit: int) -> int:

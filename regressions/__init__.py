@@ -1,0 +1,1 @@
+"""Reported faults, replayed on whatever device is at hand. One file for each report."""

@@ -29,7 +29,9 @@ def resize(
         return y
     filler: Values = np.array(extrapolation_value)
     filler = Interval.exactly(filler, y.arithmetic) if isinstance(y, Interval) else filler
-    return rearrange(lambda inner, outer: np.where(outside, outer.astype(inner.dtype), inner), y, filler)
+    return rearrange(
+        lambda inner, outer: np.where(outside, outer.astype(inner.dtype), inner), y, filler
+    )
 
 
 def _interpolated(x: Values, axes: Sequence[Taps]) -> Values:

@@ -1,0 +1,145 @@
+"""The draws that every op's strategy is made of. Each shrinks toward its plainest value."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import ceil, prod
+from typing import Any, TypeVar
+
+import numpy as np
+from hypothesis import strategies as st
+
+from clproof.reference.shapes import Array, DType, Shape
+
+_T = TypeVar("_T")
+
+# Fixed, so that a seed gives the same cases whatever onnx is installed.
+NEWEST_OPSET = 22
+INTEGERS = ("int32", "int64", "int8", "uint8")
+# Around the multiples at which vectors, tiles and work-groups end.
+_EDGES = [n + step for n in (4, 8, 16, 32, 64, 128, 256, 512, 1024) for step in (-1, 0, 1)]
+_SMALL_ELEMENTS = 4096
+_LARGE_ELEMENTS = 1 << 19
+_FILLS = ("whole", "normal", "scattered", "offset")
+
+
+@dataclass(frozen=True)
+class Call:
+    """An attribute that is None or at its default is left out of the node."""
+
+    inputs: Sequence[Array | None]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    outputs: int = 1
+    opset: int | None = None
+
+
+@dataclass(frozen=True)
+class OpStrategy:
+    draw: Callable[["Drawer"], Call]
+    other_types: Sequence[str] = ()
+    """The types that the op's kernels take besides floats and halves."""
+    examples: int = 100
+
+
+class Drawer:
+    """Draws for one case. With `large`, its main tensor should take a MiB or more."""
+
+    def __init__(self, draw: st.DrawFn, dtype: DType, precision: str, large: bool) -> None:
+        self.dtype, self.large = dtype, large
+        self._draw = draw
+        self._storage = np.dtype(np.float16) if precision == "fp16" else dtype
+        self._fill = self.one_of(_FILLS)
+        self._random = np.random.default_rng(self.integer(0, 2**16))
+        self._specials = self.rarely()
+
+    def integer(self, low: int, high: int) -> int:
+        return self._draw(st.integers(low, high))
+
+    def one_of(self, choices: Sequence[_T]) -> _T:
+        return self._draw(st.sampled_from(choices))
+
+    def flag(self) -> bool:
+        return self._draw(st.booleans())
+
+    def rarely(self, one_in: int = 4) -> bool:
+        return self.one_of([False] * (one_in - 1) + [True])
+
+    def permutation(self, items: Sequence[_T]) -> list[_T]:
+        return self._draw(st.permutations(items))
+
+    def factor(self, default: float) -> float:
+        """A float attribute, as the model will hold it."""
+        return float(
+            np.float32(self.one_of([default, 1.0, 0.0, -1.0, 2.0, 0.5, -0.3, 1 / 6, 7.25]))
+        )
+
+    def length(self, most: int) -> int:
+        """From 1 to `most`, often at an edge."""
+        edges = [edge for edge in _EDGES if edge <= most]
+        if edges and self.rarely(3):
+            return self.one_of(edges)
+        return self.integer(1, max(most, 1))
+
+    def length_or_zero(self, most: int) -> int:
+        return 0 if not self.large and self.rarely(30) else self.length(most)
+
+    def axis(self, rank: int) -> int:
+        axis = self.integer(0, rank - 1)
+        return axis - rank if self.flag() else axis
+
+    def shape(self, least_rank: int = 0, most_rank: int = 5) -> Shape:
+        """Any one axis may be long. A large shape has about half a million elements."""
+        rank = self.integer(max(least_rank, self.large), most_rank)
+        dims: list[int] = []
+        for _ in range(rank):
+            room = _SMALL_ELEMENTS // max(prod(dims), 1)
+            dims.append(self.length_or_zero(min(room, 1025 if self.rarely() else 9)))
+        if self.large:
+            grown = self.integer(0, rank - 1)
+            dims[grown] *= ceil(_LARGE_ELEMENTS / prod(dims))
+            dims[grown] += self.integer(0, 3)
+        return tuple(dims)
+
+    def broadcast_from(self, shape: Shape) -> Shape:
+        """A shape that broadcasts to `shape`."""
+        kept = shape[self.integer(0, len(shape)) :] if self.rarely(3) else shape
+        return tuple(1 if self.rarely(3) else length for length in kept)
+
+    def tensor(self, shape: Shape, dtype: DType | None = None) -> Array:
+        """Bulk data comes from the drawn seed; a few special values are drawn one by one."""
+        storage, dtype = dtype or self._storage, dtype or self.dtype
+        with np.errstate(over="ignore"):
+            data = np.asarray(self._bulk(shape, storage)).astype(storage)
+        if self._specials and data.size:
+            for _ in range(self.integer(0, 3)):
+                data.flat[self.integer(0, data.size - 1)] = self.one_of(_special_values(storage))
+        return data.astype(dtype)
+
+    def _bulk(self, shape: Shape, storage: DType) -> Array:
+        random = self._random
+        if storage.kind == "b":
+            return random.integers(0, 2, shape)
+        if self._fill == "whole":
+            # Without zeros, so that every term of a sum counts; such sums must be exact.
+            return random.choice([1, 2, 3] if storage.kind == "u" else [1, -1, 2, -2, 3], shape)
+        if storage.kind != "f":
+            return random.integers(
+                np.iinfo(storage).min, np.iinfo(storage).max, shape, storage, True
+            )
+        normal = random.standard_normal(shape)
+        if self._fill == "scattered":
+            reach = 8 if storage == np.float16 else 24
+            return normal * np.exp2(random.integers(-reach, reach // 2, shape))
+        if self._fill == "offset":
+            return normal + random.choice([-1, 1]) * (30 if storage == np.float16 else 1000)
+        return normal
+
+
+def _special_values(dtype: DType) -> list[Any]:
+    if dtype.kind == "b":
+        return [False, True]
+    if dtype.kind != "f":
+        whole = np.iinfo(dtype)
+        return [0, whole.max, whole.min, *([-1] if dtype.kind == "i" else [])]
+    info = np.finfo(dtype)
+    sizes = [0.0, np.inf, info.max, info.smallest_normal, info.smallest_subnormal, 20.0, 100.0]
+    return [np.nan, *(sign * size for size in sizes for sign in (1, -1))]

@@ -1,0 +1,46 @@
+"""Matrix products."""
+
+from onnx.defs import onnx_opset_version
+
+from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
+from clproof.reference.shapes import Shape
+
+_GEMM_OF_ANY_RANK = 29
+
+
+def _sizes(d: Drawer) -> tuple[int, int, int]:
+    """Rows, terms and columns."""
+    if d.large:
+        rows, terms, columns = d.one_of([(512, 1024, 256), (2, 16384, 64), (8192, 64, 16)])
+        return rows + d.integer(0, 65), terms + d.integer(0, 17), columns + d.integer(0, 65)
+    terms = d.length_or_zero(1025 if d.rarely() else 65)
+    return d.length_or_zero(130), terms, d.length_or_zero(130)
+
+
+def _batch(d: Drawer) -> Shape:
+    return () if d.large else tuple(d.length_or_zero(3) for _ in range(d.integer(0, 2)))
+
+
+def matmul(d: Drawer) -> Call:
+    (rows, terms, columns), batch = _sizes(d), _batch(d)
+    a = (terms,) if not d.large and d.rarely(8) else (*d.broadcast_from(batch), rows, terms)
+    b = (terms,) if not d.large and d.rarely(8) else (*d.broadcast_from(batch), terms, columns)
+    return Call([d.tensor(a), d.tensor(b)])
+
+
+def gemm(d: Drawer) -> Call:
+    rows, terms, columns = _sizes(d)
+    flips_a, flips_b = d.integer(0, 1), d.integer(0, 1)
+    a: Shape = (terms, rows) if flips_a else (rows, terms)
+    y: Shape = (rows, columns)
+    any_rank = not d.large and d.rarely(8) and onnx_opset_version() >= _GEMM_OF_ANY_RANK
+    if any_rank:
+        batch = _batch(d)
+        a, y = (batch + a, batch + y) if batch else ((terms,), (columns,))
+    b = d.tensor((columns, terms) if flips_b else (terms, columns))
+    c = d.tensor(d.broadcast_from(y)) if d.flag() else None
+    attributes = {"alpha": d.factor(1), "beta": d.factor(1), "transA": flips_a, "transB": flips_b}
+    return Call([d.tensor(a), b, c], attributes, opset=_GEMM_OF_ANY_RANK if any_rank else None)
+
+
+STRATEGIES = {"Gemm": OpStrategy(gemm, examples=150), "MatMul": OpStrategy(matmul, examples=150)}

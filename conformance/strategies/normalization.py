@@ -1,0 +1,29 @@
+"""Softmax and batch normalisation."""
+
+import numpy as np
+
+from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
+
+
+def softmax(d: Drawer) -> Call:
+    shape = d.shape(least_rank=1, most_rank=4)
+    return Call([d.tensor(shape)], {"axis": d.axis(len(shape))}, opset=11 if d.rarely() else None)
+
+
+def batch_normalization(d: Drawer) -> Call:
+    shape = d.shape(least_rank=1)
+    x, channels = d.tensor(shape), shape[1:2] or (1,)
+    # A half model may keep its statistics as floats.
+    dtype = np.dtype(np.float32) if d.flag() else None
+    scale, bias, mean, variance = (d.tensor(channels, dtype) for _ in range(4))
+    attributes = {"epsilon": float(np.float32(d.one_of([1e-5, 1e-3, 0.5, 0.0])))}
+    # The mean of no elements is undefined.
+    if training := x.size > 0 and d.rarely(3):
+        attributes |= {"training_mode": 1, "momentum": d.factor(0.9)}
+    return Call([x, scale, bias, mean, np.abs(variance)], attributes, 3 if training else 1)
+
+
+STRATEGIES = {
+    "BatchNormalization": OpStrategy(batch_normalization, examples=120),
+    "Softmax": OpStrategy(softmax, examples=120),
+}

@@ -1,0 +1,3 @@
+from clproof.harness.cli import main
+
+main()

@@ -1,0 +1,84 @@
+"""A case: plain data that can be run in a child, judged in its parent, saved and replayed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import msgspec
+
+from clproof.engine.device import Device
+from clproof.engine.runtime import Runtime
+from clproof.harness.trail import Trail
+
+Verdict: TypeAlias = Literal["driver", "engine", "environment", "undetermined"]
+Place: TypeAlias = tuple[str, str]
+"""A subject (an op or a call) and its variant."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`name` goes into a finding's name; `statement` tells a stranger what was due."""
+
+    name: str
+    statement: str
+
+
+@dataclass(frozen=True)
+class Violation:
+    """`place` and `verdict` default to the case's own."""
+
+    rule: Rule
+    detail: str
+    place: Place | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass
+class Judgement:
+    """`judged` and `unjudged` count elements, or whatever else the case checks one by one."""
+
+    violations: list[Violation] = field(default_factory=list)
+    judged: int = 0
+    unjudged: int = 0
+    share: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    figures: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What a case gets in the child. `mark` names the place to which a crash would belong."""
+
+    runtime: Runtime
+    mark: Callable[[str, str], None]
+
+
+class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=True):
+    """Each subclass's tag and fields are a stored format: add fields only with defaults."""
+
+    verdict: ClassVar[Verdict] = "undetermined"
+    """Whose fault a wrong result is. Only a probe that leaves out the engine can say `driver`."""
+
+    def execute(self, rig: Rig) -> Any:
+        """Run on the device, in the child, and return what was observed."""
+        raise NotImplementedError
+
+    def judge(self, observed: Any, device: Device) -> Judgement:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def place(self, trail: Trail) -> Place:
+        raise NotImplementedError
+
+    def traits(self) -> frozenset[str]:
+        """What sets this case apart from the plainest one.
+
+        A shrunk failure explains the failures that have all of its traits; others are shrunk anew.
+        """
+        return frozenset()
+
+    def exports(self) -> dict[str, bytes]:
+        """Files for other tools, to lie beside the saved case."""
+        return {}

@@ -1,0 +1,77 @@
+"""Run a fault again in fresh processes, to learn whether it stands alone and how often it shows."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from clproof.engine.errors import DeviceError
+from clproof.harness.case import Case
+from clproof.harness.outcome import HANG, Failure, Signature
+from clproof.harness.search import Fault
+from clproof.harness.worker import Worker
+
+_TRIES = 5
+# Each try of a hang waits out the whole timeout.
+_TRIES_OF_A_HANG = 2
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """`cases` must run in order in one process; the last one fails."""
+
+    cases: tuple[Case, ...]
+    failure: Failure
+    shrinking: str
+    hits: int = 0
+    tries: int = 0
+
+
+def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
+    """Try the smallest case, then the case as first seen, then that with the cases before it."""
+    worker.retire_child()
+    first, signature = fault.first, fault.first.failure.signature
+    tries = _TRIES_OF_A_HANG if signature.rule == HANG.name else _TRIES
+    result = Confirmed((fault.smallest.case,), fault.smallest.failure, fault.shrinking)
+    # A hang can leave the device unusable, and the finding must outlive that.
+    with suppress(DeviceError), Worker(worker.selector, worker.timeout, cold=True) as fresh:
+
+        def tried(cases: tuple[Case, ...], shrinking: str) -> Confirmed:
+            hits = [hit for _ in range(tries) if (hit := _reproduce(fresh, cases, signature))]
+            return Confirmed(cases, hits[0] if hits else first.failure, shrinking, len(hits), tries)
+
+        result = tried(result.cases, fault.shrinking)
+        if not result.hits and fault.smallest.case is not first.case:
+            result = tried((first.case,), "as first seen; smaller cases did not fail alone")
+        sequence = (*first.earlier, first.case)
+        if not result.hits and first.earlier and _reproduce(fresh, sequence, signature):
+            sequence = _fewest(fresh, sequence, signature, time.monotonic() + seconds)
+            result = tried(sequence, "it fails only after the earlier cases")
+    return result
+
+
+def _reproduce(worker: Worker, cases: Sequence[Case], signature: Signature) -> Failure | None:
+    try:
+        for case in cases[:-1]:
+            if worker.run(case).fatal:
+                return None
+        return worker.run(cases[-1]).failures.get(signature)
+    finally:
+        worker.retire_child()
+
+
+def _fewest(
+    worker: Worker, cases: tuple[Case, ...], signature: Signature, deadline: float
+) -> tuple[Case, ...]:
+    """Drop ever shorter runs of the earlier cases, for as long as the last one still fails."""
+    run = len(cases) // 2
+    while run:
+        start = 0
+        while start < len(cases) - 1 and time.monotonic() < deadline:
+            shorter = cases[:start] + cases[min(start + run, len(cases) - 1) :]
+            if _reproduce(worker, shorter, signature):
+                cases = shorter
+            else:
+                start += run
+        run //= 2
+    return cases

@@ -1,0 +1,94 @@
+"""What became of one case."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError, DriverError, HandleError
+from clproof.harness.case import Case, Judgement, Rule, Verdict, Violation
+from clproof.harness.errors import HarnessError
+from clproof.harness.process import Died, Hung
+from clproof.harness.trail import Trail
+
+HANG = Rule(
+    "hang",
+    "Every OpenCL call and kernel must finish. A timeout alone does not prove whose fault it is.",
+)
+_NO_CRASH = "Valid OpenCL calls must not end the process."
+_SUCCEEDS = "A valid OpenCL call must succeed."
+_BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
+_OUT_OF_MEMORY = ("CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
+
+
+class Signature(NamedTuple):
+    subject: str
+    variant: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`fatal` failures are crashes, hangs and failed calls: the child is replaced after one."""
+
+    signature: Signature
+    statement: str
+    detail: str
+    verdict: Verdict
+    fatal: bool
+    trail: Trail
+    output: str
+
+
+@dataclass
+class Outcome:
+    trail: Trail
+    judgement: Judgement = field(default_factory=Judgement)
+    failures: dict[Signature, Failure] = field(default_factory=dict)
+    unsupported: str = ""
+    """What the device lacks for this case."""
+
+    @property
+    def fatal(self) -> bool:
+        return any(failure.fatal for failure in self.failures.values())
+
+
+def interpret(case: Case, reply: Any, device: Device, trail: Trail, output: str) -> Outcome:
+    if isinstance(reply, DeviceLimitError):
+        return Outcome(trail, unsupported=str(reply))
+    mishap = _mishap(reply, trail)
+    if mishap is None and isinstance(reply, Exception):
+        raise HarnessError(f"{reply}\nwhile running:\n{case.describe()}")
+    outcome = Outcome(trail, Judgement([mishap]) if mishap else case.judge(reply, device))
+    for violation in outcome.judgement.violations:
+        signature = Signature(*(violation.place or case.place(trail)), violation.rule.name)
+        verdict = violation.verdict or case.verdict
+        failure = Failure(
+            signature,
+            violation.rule.statement,
+            violation.detail,
+            verdict,
+            bool(mishap),
+            trail,
+            output,
+        )
+        outcome.failures.setdefault(signature, failure)
+    return outcome
+
+
+def _mishap(reply: Any, trail: Trail) -> Violation | None:
+    call = trail.call or "none"
+    match reply:
+        case Hung(seconds):
+            detail = f"no answer after {seconds:.0f} s; last OpenCL call: {call}"
+            return Violation(HANG, detail, verdict="undetermined")
+        case Died(how):
+            # SIGKILL comes from outside, most often from the kernel when memory runs out.
+            detail = f"the process died ({how}); last OpenCL call: {call}"
+            verdict: Verdict | None = "environment" if how == "SIGKILL" else None
+            return Violation(Rule(how, _NO_CRASH), detail, verdict=verdict)
+        case DriverError():
+            verdict = "environment" if reply.status in _OUT_OF_MEMORY else None
+            return Violation(Rule(reply.status, _SUCCEEDS), str(reply), verdict=verdict)
+        case HandleError():
+            return Violation(_BAD_HANDLE, str(reply), verdict="engine")
+    return None

@@ -1,0 +1,122 @@
+"""The `prover` fixture: what a test in a suite hands its cases to."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from hypothesis.strategies import SearchStrategy
+
+from clproof.engine.device import Device
+from clproof.harness.case import Case
+from clproof.harness.confirm import Confirmed, confirm
+from clproof.harness.outcome import Outcome
+from clproof.harness.record import Finding, TestRecord
+from clproof.harness.saved import case_files, fingerprint
+from clproof.harness.search import Fault, Search
+from clproof.harness.settings import PROFILES, Settings
+from clproof.harness.text import counted, slug
+from clproof.harness.worker import Worker
+
+_MOST_NOTES = 20
+
+
+class Prover:
+    """Findings gather in `record`, and their files in `files`. `scope` starts each one's name."""
+
+    def __init__(self, worker: Worker, settings: Settings, record: TestRecord, scope: str) -> None:
+        self.record = record
+        self.files: dict[str, dict[str, bytes]] = {}
+        self.profile = PROFILES[settings.profile]
+        self._worker, self._scope = worker, scope
+        self._seeds = hashlib.sha256(f"{settings.seed} {record.name}".encode())
+
+    @property
+    def device(self) -> Device:
+        return self._worker.device
+
+    def next_seed(self) -> int:
+        """A number that depends only on the run's seed, the test's name and the calls so far."""
+        self._seeds.update(b"+")
+        return int.from_bytes(self._seeds.digest()[:8])
+
+    def search(self, strategy: SearchStrategy[Case], examples: int) -> None:
+        """Run `examples` generated cases in the quick profile, and more in others."""
+        with self._searching() as search:
+            search.generate(strategy, examples * self.profile.effort, self.next_seed())
+
+    def check(self, cases: Iterable[Case]) -> None:
+        """Run fixed cases. They are not shrunk."""
+        with self._searching() as search:
+            search.check(cases)
+
+    def note(self, text: str) -> None:
+        if text not in self.record.notes and len(self.record.notes) < _MOST_NOTES:
+            self.record.notes.append(text)
+
+    def _count(self, case: Case, outcome: Outcome) -> Outcome:
+        record, judgement = self.record, outcome.judgement
+        if outcome.unsupported:
+            record.unsupported += 1
+            self.note(f"not run: {outcome.unsupported}")
+            return outcome
+        record.cases += 1
+        record.judged += judgement.judged
+        record.unjudged += judgement.unjudged
+        record.share = max(record.share, judgement.share)
+        record.figures |= judgement.figures
+        record.kernels = sorted({*record.kernels, *outcome.trail.kernels})
+        for text in judgement.notes:
+            self.note(text)
+        return outcome
+
+    @contextmanager
+    def _searching(self) -> Iterator[Search]:
+        search = Search(self._worker, self.profile, self._count)
+        try:
+            yield search
+        except Exception:
+            # What was found before the device was lost still counts.
+            self._conclude(search)
+            raise
+        self._conclude(search)
+
+    def _conclude(self, search: Search) -> None:
+        if search.cut_short:
+            self.note(f"the search stopped after {self.profile.lost_children} crashes or hangs")
+        for faults in search.faults():
+            plainest = faults[0].smallest.case.traits()
+            for fault in faults:
+                confirmed = confirm(fault, self._worker, self.profile.shrink_seconds)
+                # Further faults of one signature are named for what sets them apart.
+                self._add(fault, confirmed, sorted(fault.smallest.case.traits() - plainest))
+
+    def _add(self, fault: Fault, confirmed: Confirmed, traits: list[str]) -> None:
+        failure, (*earlier, case) = confirmed.failure, confirmed.cases
+        name = slug(self._scope, *failure.signature, "+".join(traits))
+        if name in self.files:
+            return
+        description = case.describe()
+        if earlier:
+            description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
+        self.files[name] = case_files(confirmed.cases) | case.exports()
+        self.record.findings.append(
+            Finding(
+                name=name,
+                subject=failure.signature.subject,
+                variant=failure.signature.variant,
+                rule=failure.signature.rule,
+                statement=failure.statement,
+                detail=failure.detail,
+                # What does not happen again cannot be pinned on anyone.
+                verdict=failure.verdict if confirmed.hits else "undetermined",
+                fatal=failure.fatal,
+                case=description,
+                size=fingerprint(case)[1],
+                shrinking=confirmed.shrinking,
+                seen=fault.seen,
+                hits=confirmed.hits,
+                tries=confirmed.tries,
+                options=failure.trail.options,
+                output=failure.output,
+            )
+        )

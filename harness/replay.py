@@ -1,0 +1,48 @@
+"""`clproof replay`: run a saved case again."""
+
+from pathlib import Path
+from textwrap import indent
+
+from clproof.harness import wording
+from clproof.harness.errors import Exit, HarnessError, InputError
+from clproof.harness.saved import CASE_FILE, load_cases
+from clproof.harness.screen import Screen
+from clproof.harness.worker import Worker, usable_device
+
+
+def replay(folder: Path, selector: str, timeout: float) -> Exit:
+    cases = load_cases(folder.parent if folder.name == CASE_FILE else folder)
+    device, screen = usable_device(selector, timeout), Screen()
+    screen.say(f"replaying {folder} on {device}", "bold")
+    with Worker(str(device.index), timeout, cold=True) as worker:
+        for case in cases:
+            try:
+                description, outcome = case.describe(), worker.run(case)
+            except (HarnessError, LookupError, ValueError) as error:
+                # clproof ran this case before it saved it, so it has been changed since.
+                raise InputError(f"the case in {folder} cannot be run: {_cause(error)}") from None
+            if outcome.fatal:
+                break
+    screen.say(indent(wording.labelled({"Case": description}), "  "))
+    if outcome.unsupported:
+        screen.say(f"NOT RUN on {device}: {outcome.unsupported}", "bold red")
+        return Exit.NO_DEVICE
+    for failure in outcome.failures.values():
+        fields = {
+            "What": failure.detail,
+            "Rule": failure.statement,
+            "Options": "\n".join(failure.trail.options),
+            "Printed": failure.output,
+        }
+        screen.say(indent(wording.labelled(fields), "  "))
+    if outcome.failures:
+        rules = ", ".join(signature.rule for signature in outcome.failures)
+        screen.say(f"FAILED ({rules}) on {device}", "bold red")
+        return Exit.FINDINGS
+    screen.say(f"PASSED on {device}", "bold green")
+    return Exit.CLEAN
+
+
+def _cause(error: Exception) -> str:
+    """The last line of a child's traceback."""
+    return str(error).partition("\nwhile running:")[0].strip().rpartition("\n")[2]

@@ -1,0 +1,179 @@
+"""Search first, shrink afterwards.
+
+Raising inside `@given` would let a common fault hide the rarer ones, and would turn a race into
+hypothesis's Flaky error. So the search only records failures. Each one is then shrunk by running
+hypothesis again from the same seed, with outcomes remembered and only that failure raising.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.strategies import SearchStrategy
+
+from clproof.engine.errors import DeviceError
+from clproof.harness.case import Case
+from clproof.harness.outcome import HANG, Failure, Outcome, Signature
+from clproof.harness.saved import fingerprint
+from clproof.harness.settings import Profile
+from clproof.harness.worker import Worker
+
+_MOST_FAULTS_IN_A_SIGNATURE = 3
+_MOST_SIGHTINGS_KEPT = 32
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A case that failed, and the cases that its child had run before it."""
+
+    case: Case
+    size: int
+    failure: Failure
+    earlier: tuple[Case, ...]
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return len(self.case.traits()), self.size
+
+
+@dataclass(frozen=True)
+class Fault:
+    smallest: Sighting
+    first: Sighting
+    seen: int
+    shrinking: str
+
+
+class _Stop(BaseException):
+    """Leaves hypothesis at once; it would catch an Exception."""
+
+
+class _Fails(Exception):
+    pass
+
+
+class Search:
+    """The cases of one test. `count` is told each outcome of the search, but not of shrinking."""
+
+    def __init__(
+        self, worker: Worker, profile: Profile, count: Callable[[Case, Outcome], Outcome]
+    ) -> None:
+        self.cut_short = False
+        self._worker, self._profile, self._count = worker, profile, count
+        self._failures: dict[bytes, dict[Signature, Failure]] = {}
+        self._sightings: dict[Signature, dict[frozenset[str], Sighting]] = {}
+        self._seen: Counter[Signature] = Counter()
+        self._hangs: set[Signature] = set()
+        self._lost = 0
+        self._rerun: Callable[[Callable[[Case], None]], None] | None = None
+
+    def generate(self, strategy: SearchStrategy[Case], examples: int, seed: int) -> None:
+        self._rerun = lambda test: _run_hypothesis(strategy, examples, seed, test)
+        self._rerun(self._visit)
+
+    def check(self, cases: Iterable[Case]) -> None:
+        with suppress(_Stop):
+            for case in cases:
+                self._visit(case)
+
+    def faults(self) -> Iterator[list[Fault]]:
+        """For each signature, the smallest case of each fault that seems to lie behind it."""
+        for signature, sightings in self._sightings.items():
+            faults: list[Fault] = []
+            unexplained = list(sightings.values())
+            for _ in range(_MOST_FAULTS_IN_A_SIGNATURE if self._rerun else 1):
+                if unexplained := [s for s in unexplained if not _explains(faults, s.case)]:
+                    new = self._shrunk(signature, min(unexplained, key=lambda s: s.rank), faults)
+                    faults = [f for f in faults if not _explains([new], f.smallest.case)] + [new]
+            yield sorted(faults, key=lambda fault: fault.smallest.rank)
+
+    def _visit(self, case: Case) -> None:
+        key, size = fingerprint(case)
+        if key in self._failures:
+            return
+        earlier = self._worker.history
+        outcome = self._count(case, self._worker.run(case, size, self._hangs))
+        self._failures[key] = outcome.failures
+        for signature, failure in outcome.failures.items():
+            self._seen[signature] += 1
+            if signature.rule == HANG.name:
+                self._hangs.add(signature)
+            kept = self._sightings.setdefault(signature, {})
+            known = kept.get(case.traits())
+            if known is None or size < known.size:
+                kept[case.traits()] = Sighting(case, size, failure, earlier)
+            if len(kept) > _MOST_SIGHTINGS_KEPT:
+                del kept[max(kept, key=lambda traits: kept[traits].rank)]
+        self._lost += outcome.fatal
+        if self._lost >= self._profile.lost_children:
+            self.cut_short = True
+            raise _Stop
+
+    def _shrunk(self, signature: Signature, first: Sighting, others: list[Fault]) -> Fault:
+        if self._rerun is None:
+            return Fault(first, first, self._seen[signature], "a fixed case")
+        deadline, failing = time.monotonic() + self._profile.shrink_seconds, [first]
+
+        def test(case: Case) -> None:
+            if _explains(others, case):
+                return
+            key, size = fingerprint(case)
+            if key not in self._failures:
+                if time.monotonic() > deadline:
+                    raise _Stop
+                self._failures[key] = self._worker.run(case, size, self._hangs).failures
+            if failure := self._failures[key].get(signature):
+                sighting = Sighting(case, size, failure, ())
+                failing[:] = [min(failing[0], sighting, key=lambda s: s.size), sighting]
+                raise _Fails
+
+        try:
+            with suppress(DeviceError):
+                self._rerun(test)
+        except _Fails:
+            # Hypothesis ends by running its smallest case.
+            return Fault(failing[-1], first, self._seen[signature], "shrunk")
+        return Fault(failing[0], first, self._seen[signature], "shrunk as far as time allowed")
+
+
+def _explains(faults: list[Fault], case: Case) -> bool:
+    return any(fault.smallest.case.traits() <= case.traits() for fault in faults)
+
+
+def _run_hypothesis(
+    strategy: SearchStrategy[Case], examples: int, seed: int, visit: Callable[[Case], None]
+) -> None:
+    errors: list[Exception] = []
+
+    # Every setting is explicit: under CI=true, hypothesis would draw the same cases every night.
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        derandomize=False,
+        database=None,
+        deadline=None,
+        phases=(Phase.generate, Phase.shrink),
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def test(case: Case) -> None:
+        try:
+            visit(case)
+        except _Fails:
+            raise
+        except Exception as error:
+            # A lost device or a fault of clproof's own is not something to shrink.
+            errors.append(error)
+            raise _Stop from None
+
+    with suppress(_Stop):
+        test()
+    if errors:
+        raise errors[0]

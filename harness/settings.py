@@ -1,0 +1,29 @@
+"""The options of one run, as every xdist worker gets them."""
+
+import secrets
+from dataclasses import dataclass
+
+import msgspec
+
+DEFAULT_OUT = "clproof-results"
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    effort: int
+    """Multiplies each test's number of cases."""
+    lost_children: int
+    """A test stops searching once this many of its cases have crashed or hung."""
+    shrink_seconds: float
+
+
+PROFILES = {"quick": Profile(1, 25, 45.0), "nightly": Profile(20, 200, 300.0)}
+
+
+class Settings(msgspec.Struct, frozen=True):
+    device: str = ""
+    profile: str = "quick"
+    seed: int = msgspec.field(default_factory=lambda: secrets.randbelow(2**32))
+    timeout: float = DEFAULT_TIMEOUT
+    out: str = DEFAULT_OUT

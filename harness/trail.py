@@ -1,0 +1,69 @@
+"""What a child was doing, kept in shared memory so that its parent knows even after a crash."""
+
+import mmap
+
+import msgspec
+
+from clproof.engine.driver import Kernel, Program
+
+_SLOT = 8192
+SIZE = 1 + 2 * _SLOT
+_MOST_KEPT = 8
+_LONGEST_TEXT = 400
+
+
+class Trail(msgspec.Struct):
+    call: str = ""
+    """The last OpenCL call that was begun."""
+    kernels: list[str] = []
+    options: list[str] = []
+    place: tuple[str, str] | None = None
+    """The subject and variant that the case last announced."""
+
+
+class TrailWriter:
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, SIZE)
+        self._trail = Trail()
+
+    def restart(self) -> None:
+        self._trail = Trail()
+        self._publish()
+
+    def mark(self, subject: str, variant: str) -> None:
+        self._trail.place = (subject, variant)
+        self._publish()
+
+    def watch(self, call: str, subject: object) -> None:
+        # Clean-up follows every error, and would hide the call that mattered.
+        if call.startswith("clRelease") and self._trail.call:
+            self._trail.call = f"{self._trail.call.partition(', then ')[0]}, then {call}"
+        else:
+            self._trail.call = f"{call} of {subject.name}" if isinstance(subject, Kernel) else call
+        if isinstance(subject, Kernel):
+            _remember(self._trail.kernels, subject.name)
+        if isinstance(subject, Kernel | Program):
+            _remember(self._trail.options, subject.options)
+        self._publish()
+
+    def _publish(self) -> None:
+        # Two slots take turns, so that a crash in mid-write leaves the other one whole.
+        slot = 1 - self._memory[0]
+        data = msgspec.json.encode(self._trail) + b"\0"
+        start = 1 + slot * _SLOT
+        self._memory[start : start + len(data)] = data
+        self._memory[0] = slot
+
+
+def read_trail(memory: mmap.mmap) -> Trail:
+    start = 1 + memory[0] * _SLOT
+    try:
+        return msgspec.json.decode(memory[start : start + _SLOT].partition(b"\0")[0], type=Trail)
+    except msgspec.DecodeError:
+        return Trail()
+
+
+def _remember(texts: list[str], text: str) -> None:
+    if text[:_LONGEST_TEXT] not in texts:
+        texts.append(text[:_LONGEST_TEXT])
+        del texts[:-_MOST_KEPT]

@@ -1,0 +1,161 @@
+"""Runs cases on one device through a child process, and replaces the child when it is lost."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections import deque
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from clproof.engine.cache import cache_dir
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceError, DriverError
+from clproof.harness.case import Case
+from clproof.harness.cases.smoke import SmokeCase
+from clproof.harness.outcome import HANG, Outcome, Signature, interpret
+from clproof.harness.process import Child, Died, Hung
+
+_START_SECONDS = 60
+_HISTORY_CASES = 256
+_HISTORY_BYTES = 64 << 20
+_LEAST_PATIENCE = 1.0
+
+
+class Worker:
+    """With `cold`, the driver starts from an empty cache, which cannot be what is damaged."""
+
+    def __init__(self, selector: str, timeout: float, *, cold: bool = False) -> None:
+        self.selector, self.timeout = selector, timeout
+        self._resources = ExitStack()
+        self._environment: dict[str, str] = {}
+        if cold or "POCL_CACHE_DIR" not in os.environ:
+            folder = self._resources.enter_context(_driver_cache(cold))
+            self._environment["POCL_CACHE_DIR"] = str(folder)
+        self._running: tuple[Child, Device] | None = None
+        self._history: deque[tuple[Case, int]] = deque(maxlen=_HISTORY_CASES)
+        self._recent_seconds: deque[float] = deque(maxlen=32)
+
+    @property
+    def device(self) -> Device:
+        return self._started()[1]
+
+    @property
+    def history(self) -> tuple[Case, ...]:
+        """The latest cases that the present child has run."""
+        return tuple(case for case, _ in self._history)
+
+    def run(self, case: Case, size: int = 0, known_hangs: Container[Signature] = ()) -> Outcome:
+        """A hang that is already known is not waited out again."""
+        child, device = self._started()
+        patience = max(_LEAST_PATIENCE, 3 * max(self._recent_seconds, default=0.0))
+
+        def give_up(waited: float) -> bool:
+            if waited < min(patience, self.timeout):
+                return False
+            signature = Signature(*case.place(child.trail()), HANG.name)
+            return waited >= self.timeout or signature in known_hangs
+
+        started, keep_child = time.monotonic(), False
+        try:
+            reply = child.ask(case, give_up)
+            seconds = time.monotonic() - started
+            outcome = interpret(case, reply, device, child.trail(), child.output())
+            keep_child = not outcome.fatal
+        finally:
+            if not keep_child:
+                self.retire_child()
+        if keep_child:
+            self._recent_seconds.append(seconds)
+            self._history.append((case, size))
+            while sum(size for _, size in self._history) > _HISTORY_BYTES:
+                self._history.popleft()
+        return outcome
+
+    def retire_child(self) -> None:
+        running, self._running = self._running, None
+        self._history.clear()
+        if running:
+            running[0].stop()
+
+    def close(self) -> None:
+        self.retire_child()
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _started(self) -> tuple[Child, Device]:
+        if self._running is None:
+            child = Child(self._environment)
+            try:
+                self._running = child, _greet(child, self.selector, self.timeout)
+            finally:
+                if self._running is None:
+                    child.stop()
+        return self._running
+
+
+def list_devices() -> list[Device]:
+    child = Child({})
+    try:
+        return _greet(child, None, _START_SECONDS)
+    finally:
+        child.stop()
+
+
+def usable_device(selector: str, timeout: float) -> Device:
+    """The chosen device, once it has built and run a trivial kernel from a cold cache."""
+    with Worker(selector, max(timeout, _START_SECONDS), cold=True) as worker:
+        device = worker.device
+        for failure in worker.run(SmokeCase()).failures.values():
+            lines = [f"{device} cannot run a trivial kernel: {failure.detail}", failure.output]
+            if "PoCL" in device.version:
+                found = "is" if shutil.which("ld") else "is not"
+                lines.append(
+                    f"PoCL links each kernel with `ld`, which {found} on PATH, and needs the "
+                    "development files of libc and libgcc (on Debian: build-essential)."
+                )
+            raise DeviceError("\n".join(filter(None, lines)))
+        return device
+
+
+def _greet(child: Child, selector: str | None, timeout: float) -> Any:
+    reply = child.ask(selector, lambda waited: waited > max(timeout, _START_SECONDS))
+    if isinstance(reply, Died | Hung):
+        how = f"crashed ({reply.how})" if isinstance(reply, Died) else "hung"
+        raise DeviceError(f"the process {how} while it loaded OpenCL\n{child.output()}".strip())
+    if isinstance(reply, DriverError):
+        raise DeviceError(f"the device cannot be opened: {reply}")
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+@contextmanager
+def _driver_cache(cold: bool) -> Iterator[Path]:
+    """A folder for PoCL's cache that no other worker uses: processes that share one can race."""
+    with ExitStack() as stack:
+        folder = None
+        if not cold:
+            # An unwritable cache only costs time.
+            with suppress(OSError):
+                folder = _lock_free_folder(cache_dir() / "pocl", stack)
+        yield folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="clproof-")))
+
+
+def _lock_free_folder(parent: Path, stack: ExitStack) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in count():
+        with suppress(Timeout):
+            stack.enter_context(FileLock(parent / f"{number}.lock", timeout=0))
+            break
+    return parent / str(number)

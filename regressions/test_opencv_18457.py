@@ -1,0 +1,50 @@
+"""An abort in a half-precision convolution, reported on a Mali GPU.
+
+Source: https://github.com/opencv/opencv/issues/18457
+
+Confirmed by the report: fp32 passed; in fp16, fetching the 109,200-byte result returned -14, the
+clean-up after that error aborted the process, and a build option that only Intel knows added noise.
+
+Inferred: the launch rounded 546 channels up to 548, and the kernel read their weights before it
+checked the channel. Slack in a buffer pool hid the stray read in fp32.
+
+This replays the workload and the circumstances. It has not been run on Mali hardware.
+"""
+
+from typing import Any
+
+import numpy as np
+import pytest
+
+from clproof.engine.guards import Guarding
+from clproof.harness.cases.op import Input, OpCase, Precision
+from clproof.harness.cases.survival import SurvivalCase
+from clproof.harness.prover import Prover
+
+_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = -14
+
+
+def _convolution() -> dict[str, Any]:
+    """Inputs of 1 and -1 make every sum exact, so that one wrong term of the 9,216 shows."""
+    random = np.random.default_rng(18457)
+    shapes = (1, 1024, 10, 10), (546, 1024, 3, 3), (546,)
+    x, w, bias = (random.choice(np.array([-1, 1], np.float32), shape) for shape in shapes)
+    inputs = [Input(x), Input(w, constant=True), Input(bias, constant=True)]
+    return {"op": "Conv", "opset": 11, "inputs": inputs, "attributes": {"auto_pad": "SAME_UPPER"}}
+
+
+@pytest.mark.parametrize("guarding", ["exact", "fenced"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_mali_convolution(prover: Prover, precision: Precision, guarding: Guarding) -> None:
+    """With no slack after the weights, a stray read can fault although the output is right."""
+    prover.check([OpCase(**_convolution(), precision=precision, guarding=guarding)])
+
+
+def test_mali_failed_read(prover: Prover) -> None:
+    call, code = "clEnqueueReadBuffer", _EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+    prover.check([SurvivalCase(**_convolution(), precision="fp16", call=call, code=code)])
+
+
+def test_mali_unknown_build_option(prover: Prover) -> None:
+    option = "-cl-no-subgroup-ifp"
+    prover.check([SurvivalCase(**_convolution(), precision="fp16", build_option=option)])

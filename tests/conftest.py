@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from clproof.harness.worker import Worker
+
+# The tests plant segfaults and endless loops, which only a CPU driver takes lightly.
+os.environ["CLPROOF_DEVICE"] = os.environ.get("CLPROOF_TEST_DEVICE", "embedded")
+settings.register_profile(
+    "clproof", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("clproof")
+
+
+@pytest.fixture
+def worker():
+    with Worker(os.environ["CLPROOF_DEVICE"], timeout=120) as worker:
+        yield worker

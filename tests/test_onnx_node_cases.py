@@ -1,0 +1,58 @@
+"""The reference and the engine against the cases that ONNX itself generates."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+
+from clproof.engine import Session
+from clproof.reference import evaluate
+from clproof.reference.ops import OPS
+
+_NUMPY_TYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+
+
+@cache
+def _all_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def _arrays(values):
+    return [
+        onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v)
+        for v in values
+    ]
+
+
+def _cases(op):
+    for case in _all_cases():
+        if [node.op_type for node in case.model.graph.node] == [op]:
+            for inputs, outputs in case.data_sets:
+                names = [value.name for value in case.model.graph.input]
+                feeds, expected = dict(zip(names, _arrays(inputs), strict=True)), _arrays(outputs)
+                if all(a.dtype.name in _NUMPY_TYPES.split() for a in (*feeds.values(), *expected)):
+                    yield case, feeds, expected
+
+
+def _assert_agrees(case, outputs, expected):
+    for got, wanted in zip(outputs.values(), expected, strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(got, wanted, case.rtol, case.atol, err_msg=case.name)
+        else:
+            np.testing.assert_array_equal(got, wanted, err_msg=case.name)
+
+
+@pytest.mark.parametrize("op", ["Constant", *sorted(OPS)])
+def test_reference_and_device_agree_with_onnx(op):
+    cases = list(_cases(op))
+    assert cases
+    for case, feeds, expected in cases:
+        _assert_agrees(case, evaluate(case.model, feeds), expected)
+        with Session(case.model, fallback=False) as session:
+            _assert_agrees(case, session.run(feeds), expected)
