@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from clproof.engine.driver import Kernel
 from clproof.engine.errors import DeviceLimitError
+from clproof.engine.handles import Kernel
 from clproof.engine.memory import Slot
 from clproof.engine.runtime import Runtime
 from clproof.engine.storage import HALF, as_stored, type_defines

@@ -28,6 +28,9 @@ class Device:
     local_memory: int
     base_alignment: int
     """In bytes; OpenCL reports bits."""
+    images: bool
+    half_arithmetic: Arithmetic | None
+    """None without cl_khr_fp16."""
 
     def __str__(self) -> str:
         origin = ", embedded" if self.embedded else ""

@@ -1,6 +1,5 @@
 """Launch geometry that several families of kernels share."""
 
-from dataclasses import astuple
 from math import prod
 
 from clproof.engine.builder import Builder, Operand, Parameter
@@ -38,8 +37,8 @@ def in_3d(window: Window) -> Window:
     missing = 3 - len(window.image)
     if missing < 0:
         raise UnsupportedError("the kernels take at most three spatial dimensions")
-    *sizes, before = astuple(window)
-    return Window(*[(1,) * missing + size for size in sizes], (0,) * missing + before)
+    padded = {name: (1,) * missing + size for name, size in vars(window).items()}
+    return Window(**padded | {"before": (0,) * missing + window.before})
 
 
 def tile_defines(tile: tuple[int, int]) -> dict[str, object]:

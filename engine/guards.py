@@ -8,8 +8,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from clproof.engine.driver import Buffer, Driver
+from clproof.engine.driver import Driver
 from clproof.engine.errors import DriverError
+from clproof.engine.handles import Buffer
 from clproof.engine.memory import Allocator, Slot
 from clproof.reference.shapes import Array, DType
 

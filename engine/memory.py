@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from math import prod
 
-from clproof.engine.driver import Buffer, Driver
+from clproof.engine.driver import Driver
+from clproof.engine.handles import Buffer
 from clproof.reference.shapes import Array, DType, Shape
 
 

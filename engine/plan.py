@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from clproof.engine.builder import Launch
-from clproof.engine.driver import Buffer
+from clproof.engine.handles import Buffer
 from clproof.engine.memory import Allocator, Slot
 from clproof.engine.planner import Stage
 from clproof.engine.storage import as_stored

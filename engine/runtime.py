@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from clproof.engine.device import select
-from clproof.engine.driver import Driver, Kernel, Program, devices
+from clproof.engine.driver import Driver, devices
+from clproof.engine.handles import Kernel, Program
 from clproof.kernels import source
 
 

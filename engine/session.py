@@ -53,8 +53,10 @@ class Session:
         """The device, and each step of the last run, as text for people."""
         lines = [f"on {self._runtime.device}"]
         for part in self._executor.last_run:
-            on_device = isinstance(part, Plan)
-            lines.append(str(part) if on_device else f"on the host: {self._executor.on_host[part]}")
+            if isinstance(part, Plan):
+                lines.append(str(part))
+            else:
+                lines.append(f"on the host: {self._executor.on_host[part]}")
         return "\n".join(filter(None, lines))
 
     def close(self) -> None:

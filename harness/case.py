@@ -1,8 +1,8 @@
 """A case: plain data that can be run in a child, judged in its parent, saved and replayed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -13,6 +13,15 @@ from clproof.harness.trail import Trail
 Verdict: TypeAlias = Literal["driver", "engine", "environment", "undetermined"]
 Place: TypeAlias = tuple[str, str]
 """A subject (an op or a call) and its variant."""
+Fact: TypeAlias = bool | int | float | str
+Facts: TypeAlias = Mapping[str, Fact]
+"""What a known defect's predicate can ask about a failure."""
+
+
+class Signature(NamedTuple):
+    subject: str
+    variant: str
+    rule: str
 
 
 @dataclass(frozen=True)
@@ -25,12 +34,13 @@ class Rule:
 
 @dataclass(frozen=True)
 class Violation:
-    """`place` and `verdict` default to the case's own."""
+    """`place`, `verdict` and `facts` default to the case's own."""
 
     rule: Rule
     detail: str
     place: Place | None = None
     verdict: Verdict | None = None
+    facts: Facts | None = None
 
 
 @dataclass
@@ -47,10 +57,10 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Rig:
-    """What a case gets in the child. `mark` names the place to which a crash would belong."""
+    """What a case gets in the child. `mark` records which of its steps it is about to take."""
 
     runtime: Runtime
-    mark: Callable[[str, str], None]
+    mark: Callable[[int], None]
 
 
 class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=True):
@@ -71,6 +81,14 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
 
     def place(self, trail: Trail) -> Place:
         raise NotImplementedError
+
+    def facts(self, trail: Trail) -> Facts:
+        """The circumstances of a crash, a hang or a failed call at `trail`."""
+        return {}
+
+    def hazards(self) -> Iterable[tuple[Place, Facts]]:
+        """Each place that the case will pass, so that a known crash need not be sat through."""
+        return ()
 
     def traits(self) -> frozenset[str]:
         """What sets this case apart from the plainest one.

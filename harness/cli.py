@@ -31,7 +31,9 @@ def _workers(context: click.Context, option: click.Parameter, value: str | None)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     if value is None:
         return min(cores, _MOST_WORKERS_UNASKED)
-    return cores if value == "auto" else click.IntRange(min=0).convert(value, option, context)
+    if value != "auto" and not value.isdecimal():
+        raise click.BadParameter(f"{value!r} is neither a number of workers nor auto")
+    return cores if value == "auto" else int(value)
 
 
 _device = click.option(
@@ -89,6 +91,13 @@ def commands() -> None:
     "--out", metavar="DIR", default=DEFAULT_OUT, show_default=True, help="For the results."
 )
 @_timeout
+@click.option(
+    "--baseline",
+    "defects",
+    type=click.Choice(["none"]),
+    callback=lambda context, option, value: () if value else None,
+    help="With none, the driver's known defects are reported as findings.",
+)
 @click.argument("extra", metavar="[-- PYTEST_ARGS]", nargs=-1)
 def run(
     suites: tuple[str, ...], keyword: str, workers: int, extra: tuple[str, ...], **options: Any

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from clproof.engine.errors import DeviceError
-from clproof.harness.case import Case
-from clproof.harness.outcome import HANG, Failure, Signature
+from clproof.harness.case import Case, Signature
+from clproof.harness.outcome import HANG, Failure
 from clproof.harness.search import Fault
 from clproof.harness.worker import Worker
 
@@ -34,7 +34,10 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
     tries = _TRIES_OF_A_HANG if signature.rule == HANG.name else _TRIES
     result = Confirmed((fault.smallest.case,), fault.smallest.failure, fault.shrinking)
     # A hang can leave the device unusable, and the finding must outlive that.
-    with suppress(DeviceError), Worker(worker.selector, worker.timeout, cold=True) as fresh:
+    with (
+        suppress(DeviceError),
+        Worker(worker.selector, worker.timeout, worker.defects, cold=True) as fresh,
+    ):
 
         def tried(cases: tuple[Case, ...], shrinking: str) -> Confirmed:
             hits = [hit for _ in range(tries) if (hit := _reproduce(fresh, cases, signature))]

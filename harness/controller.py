@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from clproof.harness.errors import Exit
+from clproof.harness.known import known_defects
 from clproof.harness.record import Results, TestRecord
 from clproof.harness.recorder import Recorder
 from clproof.harness.settings import Settings
@@ -28,7 +30,10 @@ class Controller:
 
     def __init__(self, settings: Settings) -> None:
         self.device = usable_device(settings.device, settings.timeout)
-        self.settings = msgspec.structs.replace(settings, device=str(self.device.index))
+        defects = settings.defects
+        if defects is None:
+            defects = tuple(d.name for d in known_defects() if d.applies_to(self.device))
+        self.settings = replace(settings, device=str(self.device.index), defects=defects)
         self.recorder = Recorder(self.settings, self.device)
         self.on_progress: Callable[[Results], None] = lambda results: None
         self.errors: list[str] = []

@@ -40,11 +40,17 @@ def write_junit(results: Results, path: Path) -> None:
 
 
 def _cases_by_suite(results: Results) -> dict[str, list[TestCase]]:
-    """A test that has findings gives way to them: each finding is a testcase of its own."""
+    """Each finding and each known defect is a testcase; the test that it stands for gives way."""
     suites = defaultdict(list)
     for test in sorted(results.tests, key=lambda test: test.name):
-        if test.status != "failed":
+        rechecks = test.status == "passed" and test.name.startswith(f"{test.suite}/known[")
+        if test.status != "failed" and not rechecks:
             suites[test.suite].append(_test_case(test))
+    for name, (known, test) in results.known().items():
+        case = TestCase(f"known[{name}]", test.suite, stdout=wording.known_text(name, known))
+        if known.seen:
+            case.add_skipped_info(f"known defect: {known.title}", known.rule)
+        suites[test.suite].append(case)
     for finding, test in results.findings().values():
         suites[test.suite].append(_finding_case(finding, test, results.run))
     if not results.complete:

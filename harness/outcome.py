@@ -1,12 +1,14 @@
 """What became of one case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError, DriverError, HandleError
-from clproof.harness.case import Case, Judgement, Rule, Verdict, Violation
+from clproof.harness.case import Case, Judgement, Rule, Signature, Verdict, Violation
 from clproof.harness.errors import HarnessError
+from clproof.harness.known import Defect
 from clproof.harness.process import Died, Hung
 from clproof.harness.trail import Trail
 
@@ -18,12 +20,6 @@ _NO_CRASH = "Valid OpenCL calls must not end the process."
 _SUCCEEDS = "A valid OpenCL call must succeed."
 _BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
 _OUT_OF_MEMORY = ("CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
-
-
-class Signature(NamedTuple):
-    subject: str
-    variant: str
-    rule: str
 
 
 @dataclass(frozen=True)
@@ -44,15 +40,19 @@ class Outcome:
     trail: Trail
     judgement: Judgement = field(default_factory=Judgement)
     failures: dict[Signature, Failure] = field(default_factory=dict)
+    known: dict[str, Failure] = field(default_factory=dict)
+    """The failures that a known defect explains, by its name."""
     unsupported: str = ""
     """What the device lacks for this case."""
 
     @property
     def fatal(self) -> bool:
-        return any(failure.fatal for failure in self.failures.values())
+        return any(failure.fatal for failure in (*self.failures.values(), *self.known.values()))
 
 
-def interpret(case: Case, reply: Any, device: Device, trail: Trail, output: str) -> Outcome:
+def interpret(
+    case: Case, reply: Any, device: Device, trail: Trail, output: str, defects: Sequence[Defect]
+) -> Outcome:
     if isinstance(reply, DeviceLimitError):
         return Outcome(trail, unsupported=str(reply))
     mishap = _mishap(reply, trail)
@@ -71,7 +71,11 @@ def interpret(case: Case, reply: Any, device: Device, trail: Trail, output: str)
             trail,
             output,
         )
-        outcome.failures.setdefault(signature, failure)
+        facts = case.facts(trail) if violation.facts is None else violation.facts
+        if defect := next((d for d in defects if d.explains(signature, facts)), None):
+            outcome.known.setdefault(defect.name, failure)
+        else:
+            outcome.failures.setdefault(signature, failure)
     return outcome
 
 

@@ -14,6 +14,7 @@ from clproof.engine.errors import DeviceError
 from clproof.harness import wording
 from clproof.harness.controller import Controller, Parcel
 from clproof.harness.errors import Exit, HarnessError, InputError
+from clproof.harness.known import known_defects
 from clproof.harness.prover import Prover
 from clproof.harness.record import TestRecord
 from clproof.harness.settings import Settings
@@ -50,18 +51,28 @@ class Runner:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._defects = [d for d in known_defects() if d.name in (settings.defects or ())]
         self._worker: Worker | None = None
 
     @pytest.fixture
     def prover(self, request: pytest.FixtureRequest) -> Prover:
         item, settings = request.node, self._settings
-        self._worker = self._worker or Worker(settings.device, settings.timeout)
+        self._worker = self._worker or Worker(settings.device, settings.timeout, self._defects)
         record = TestRecord(report_name(item.path, item.name))
         # A regression case answers for its own report; generated tests pool their findings.
         suite = suite_of(item.path)
         scope = item.originalname.removeprefix("test_") if suite == REGRESSIONS else suite
         item.stash[_PROVER] = Prover(self._worker, settings, record, scope)
         return item.stash[_PROVER]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "defect" in metafunc.fixturenames:
+            own = [d for d in self._defects if d.suite == suite_of(metafunc.definition.path)]
+            metafunc.parametrize("defect", own or [None], ids=[d.name for d in own] or ["none"])
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
+        items[:] = [item for item in items if not item.name.endswith("_known[none]")]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.extra_keyword_matches.add(report_name(item.path, item.name))
@@ -77,7 +88,7 @@ class Runner:
             pytest.fail(printable("\n\n".join(lines)), pytrace=False)
         if record.unsupported and not record.cases:
             pytest.skip(record.notes[0])
-        if not record.judged:
+        if not record.judged and not record.known:
             raise HarnessError("the test judged nothing, so it cannot pass")
 
     @pytest.hookimpl(wrapper=True)

@@ -9,9 +9,10 @@ from hypothesis.strategies import SearchStrategy
 from clproof.engine.device import Device
 from clproof.harness.case import Case
 from clproof.harness.confirm import Confirmed, confirm
+from clproof.harness.known import Defect
 from clproof.harness.outcome import Outcome
-from clproof.harness.record import Finding, TestRecord
-from clproof.harness.saved import case_files, fingerprint
+from clproof.harness.record import Finding, KnownRecord, TestRecord
+from clproof.harness.saved import case_files, fingerprint, load_cases
 from clproof.harness.search import Fault, Search
 from clproof.harness.settings import PROFILES, Settings
 from clproof.harness.text import counted, slug
@@ -49,16 +50,21 @@ class Prover:
         with self._searching() as search:
             search.check(cases)
 
+    def recheck(self, defect: Defect) -> None:
+        """Run a known defect's saved case, to learn whether it still shows."""
+        self._known(defect.name)
+        self.check(load_cases(defect.folder))
+
     def note(self, text: str) -> None:
         if text not in self.record.notes and len(self.record.notes) < _MOST_NOTES:
             self.record.notes.append(text)
 
-    def _count(self, case: Case, outcome: Outcome) -> Outcome:
+    def _count(self, outcome: Outcome) -> None:
         record, judgement = self.record, outcome.judgement
         if outcome.unsupported:
             record.unsupported += 1
             self.note(f"not run: {outcome.unsupported}")
-            return outcome
+            return
         record.cases += 1
         record.judged += judgement.judged
         record.unjudged += judgement.unjudged
@@ -67,7 +73,12 @@ class Prover:
         record.kernels = sorted({*record.kernels, *outcome.trail.kernels})
         for text in judgement.notes:
             self.note(text)
-        return outcome
+        for name in outcome.known:
+            self._known(name).seen += 1
+
+    def _known(self, name: str) -> KnownRecord:
+        defect = next(defect for defect in self._worker.defects if defect.name == name)
+        return self.record.known.setdefault(name, KnownRecord(defect.title, defect.rule))
 
     @contextmanager
     def _searching(self) -> Iterator[Search]:
@@ -83,6 +94,8 @@ class Prover:
     def _conclude(self, search: Search) -> None:
         if search.cut_short:
             self.note(f"the search stopped after {self.profile.lost_children} crashes or hangs")
+        for name, count in search.avoided.items():
+            self.note(f"not run: {counted(count, 'case')} that would meet the known crash {name}")
         for faults in search.faults():
             plainest = faults[0].smallest.case.traits()
             for fault in faults:

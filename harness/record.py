@@ -35,6 +35,14 @@ class Finding(msgspec.Struct, frozen=True):
     output: str
 
 
+class KnownRecord(msgspec.Struct):
+    """A known defect, and how many cases showed it. With none, its saved case has passed."""
+
+    title: str
+    rule: str
+    seen: int = 0
+
+
 class DeviceRecord(msgspec.Struct, frozen=True):
     description: str
     selector: str
@@ -83,6 +91,7 @@ class TestRecord(_Line, tag="test"):
     notes: list[str] = []
     figures: dict[str, str] = {}
     findings: list[Finding] = []
+    known: dict[str, KnownRecord] = {}
 
     @property
     def suite(self) -> str:
@@ -112,6 +121,15 @@ class Results:
                 if finding.name not in best or _rank(finding) < _rank(best[finding.name][0]):
                     best[finding.name] = finding, test
         return dict(sorted(best.items()))
+
+    def known(self) -> dict[str, tuple[KnownRecord, TestRecord]]:
+        """Each known defect with its cases from all tests, and the first test that met it."""
+        merged: dict[str, tuple[KnownRecord, TestRecord]] = {}
+        for test in sorted(self.tests, key=lambda test: test.name):
+            for name, known in test.known.items():
+                total, _ = merged.setdefault(name, (KnownRecord(known.title, known.rule), test))
+                total.seen += known.seen
+        return dict(sorted(merged.items()))
 
     def count(self, status: Status) -> int:
         return sum(test.status == status for test in self.tests)

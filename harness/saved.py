@@ -1,18 +1,24 @@
 """Cases on disk: `case.json`, with its arrays in `arrays.npz`."""
 
 import hashlib
+import inspect
 import io
+import operator
+import pkgutil
 import zipfile
 import zlib
 from collections.abc import Sequence
+from functools import cache, reduce
+from importlib import import_module
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from clproof.harness import cases as case_modules
 from clproof.harness.case import Case
-from clproof.harness.cases import AnyCase
 from clproof.harness.errors import InputError
 from clproof.reference.shapes import Array
 
@@ -25,9 +31,17 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Saved(_Header):
-    cases: list[AnyCase]
-    """Run in order, in one process. The last is the one that fails."""
+@cache
+def _saved_type() -> Any:
+    """`cases` run in order, in one process; the last is the one that fails."""
+    kinds = {
+        kind
+        for module in pkgutil.walk_packages(case_modules.__path__, f"{case_modules.__name__}.")
+        for kind in vars(import_module(module.name)).values()
+        if inspect.isclass(kind) and Case in getattr(kind, "__mro__", ())[1:]
+    }
+    listed = GenericAlias(list, reduce(operator.or_, kinds))
+    return msgspec.defstruct("Saved", [("cases", listed)], bases=(_Header,))
 
 
 def case_files(cases: Sequence[Case]) -> dict[str, bytes]:
@@ -62,7 +76,7 @@ def load_cases(folder: Path) -> list[Case]:
             raise InputError(
                 f"{path} has format {found}, from a newer clproof; this one reads up to {FORMAT}"
             )
-        cases = msgspec.json.decode(text, type=_Saved, dec_hook=find_array).cases
+        cases = msgspec.json.decode(text, type=_saved_type(), dec_hook=find_array).cases
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}. Name one of the folders under findings/."

@@ -58,6 +58,7 @@ class Screen:
             yield update
 
     def summary(self, results: Results) -> None:
+        self._known(results)
         self._findings(results)
         self._troubles(results)
         self.say()
@@ -70,6 +71,14 @@ class Screen:
             f"{verdict}: {_tally(results)}{seconds} on {run.device.description}",
             "bold green" if status == Exit.CLEAN else "bold red",
         )
+
+    def _known(self, results: Results) -> None:
+        if known := results.known():
+            self.say(
+                "\nKnown defects of this driver (--baseline none reports them in full):", "bold"
+            )
+        for name, (defect, _) in known.items():
+            self.say(f"  {wording.known_text(name, defect)}", "" if defect.seen else "yellow")
 
     def _findings(self, results: Results) -> None:
         for number, (finding, test) in enumerate(results.findings().values()):
@@ -101,4 +110,6 @@ class Screen:
 
 def _tally(results: Results) -> str:
     cases = sum(test.cases for test in results.tests)
-    return f"{counted(cases, 'case')}, {counted(len(results.findings()), 'finding')}"
+    tally = f"{counted(cases, 'case')}, {counted(len(results.findings()), 'finding')}"
+    known = sum(defect.seen > 0 for defect, _ in results.known().values())
+    return f"{tally}, {counted(known, 'known defect')}" if known else tally

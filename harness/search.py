@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.strategies import SearchStrategy
 
 from clproof.engine.errors import DeviceError
-from clproof.harness.case import Case
-from clproof.harness.outcome import HANG, Failure, Outcome, Signature
+from clproof.harness.case import Case, Signature
+from clproof.harness.outcome import HANG, Failure, Outcome
 from clproof.harness.saved import fingerprint
 from clproof.harness.settings import Profile
 from clproof.harness.worker import Worker
@@ -59,10 +59,11 @@ class _Fails(Exception):
 class Search:
     """The cases of one test. `count` is told each outcome of the search, but not of shrinking."""
 
-    def __init__(
-        self, worker: Worker, profile: Profile, count: Callable[[Case, Outcome], Outcome]
-    ) -> None:
+    def __init__(self, worker: Worker, profile: Profile, count: Callable[[Outcome], None]) -> None:
         self.cut_short = False
+        self.avoided: Counter[str] = Counter()
+        """How many cases were not run because they would meet a known crash, by its name."""
+        self._known_crashes: Counter[str] = Counter()
         self._worker, self._profile, self._count = worker, profile, count
         self._failures: dict[bytes, dict[Signature, Failure]] = {}
         self._sightings: dict[Signature, dict[frozenset[str], Sighting]] = {}
@@ -95,9 +96,15 @@ class Search:
         key, size = fingerprint(case)
         if key in self._failures:
             return
+        if defect := self._known_crash_ahead(case):
+            self.avoided[defect] += 1
+            self._failures[key] = {}
+            return
         earlier = self._worker.history
-        outcome = self._count(case, self._worker.run(case, size, self._hangs))
+        outcome = self._worker.run(case, size, self._hangs)
+        self._count(outcome)
         self._failures[key] = outcome.failures
+        self._known_crashes.update(name for name, f in outcome.known.items() if f.fatal)
         for signature, failure in outcome.failures.items():
             self._seen[signature] += 1
             if signature.rule == HANG.name:
@@ -108,10 +115,19 @@ class Search:
                 kept[case.traits()] = Sighting(case, size, failure, earlier)
             if len(kept) > _MOST_SIGHTINGS_KEPT:
                 del kept[max(kept, key=lambda traits: kept[traits].rank)]
-        self._lost += outcome.fatal
+        self._lost += outcome.fatal and not outcome.known
         if self._lost >= self._profile.lost_children:
             self.cut_short = True
             raise _Stop
+
+    def _known_crash_ahead(self, case: Case) -> str | None:
+        """A known defect that has already crashed this test's child, and that `case` would meet."""
+        for defect in self._worker.defects:
+            if self._known_crashes[defect.name] >= self._profile.known_crashes and any(
+                defect.covers(place, facts) for place, facts in case.hazards()
+            ):
+                return defect.name
+        return None
 
     def _shrunk(self, signature: Signature, first: Sighting, others: list[Fault]) -> Fault:
         if self._rerun is None:
@@ -119,7 +135,7 @@ class Search:
         deadline, failing = time.monotonic() + self._profile.shrink_seconds, [first]
 
         def test(case: Case) -> None:
-            if _explains(others, case):
+            if _explains(others, case) or self._known_crash_ahead(case):
                 return
             key, size = fingerprint(case)
             if key not in self._failures:

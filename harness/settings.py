@@ -15,10 +15,12 @@ class Profile:
     """Multiplies each test's number of cases."""
     lost_children: int
     """A test stops searching once this many of its cases have crashed or hung."""
+    known_crashes: int
+    """Once a known defect has crashed this many of a test's cases, others like them are not run."""
     shrink_seconds: float
 
 
-PROFILES = {"quick": Profile(1, 25, 45.0), "nightly": Profile(20, 200, 300.0)}
+PROFILES = {"quick": Profile(1, 25, 1, 45.0), "nightly": Profile(20, 200, 20, 300.0)}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -27,3 +29,5 @@ class Settings(msgspec.Struct, frozen=True):
     seed: int = msgspec.field(default_factory=lambda: secrets.randbelow(2**32))
     timeout: float = DEFAULT_TIMEOUT
     out: str = DEFAULT_OUT
+    defects: tuple[str, ...] | None = None
+    """The known defects in force. None stands for all that name the device."""

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 REGRESSIONS = "regressions"
 
 
-def _folder(package: str) -> Path:
+def package_folder(package: str) -> Path:
     # Found by name, since the harness may not import the suites.
     spec = find_spec(f"clproof.{package}")
     assert spec is not None
@@ -15,8 +15,8 @@ def _folder(package: str) -> Path:
 
 
 def suite_paths() -> dict[str, Path]:
-    modules = sorted(_folder("conformance").glob("test_*.py"))
-    return {suite_of(path): path for path in modules} | {REGRESSIONS: _folder(REGRESSIONS)}
+    modules = sorted(package_folder("conformance").glob("test_*.py"))
+    return {suite_of(path): path for path in modules} | {REGRESSIONS: package_folder(REGRESSIONS)}
 
 
 def suite_of(path: PurePath) -> str:

@@ -4,7 +4,7 @@ import mmap
 
 import msgspec
 
-from clproof.engine.driver import Kernel, Program
+from clproof.engine.handles import Kernel, Program
 
 _SLOT = 8192
 SIZE = 1 + 2 * _SLOT
@@ -17,8 +17,8 @@ class Trail(msgspec.Struct):
     """The last OpenCL call that was begun."""
     kernels: list[str] = []
     options: list[str] = []
-    place: tuple[str, str] | None = None
-    """The subject and variant that the case last announced."""
+    step: int = -1
+    """The step that the case last announced."""
 
 
 class TrailWriter:
@@ -30,8 +30,8 @@ class TrailWriter:
         self._trail = Trail()
         self._publish()
 
-    def mark(self, subject: str, variant: str) -> None:
-        self._trail.place = (subject, variant)
+    def mark(self, step: int) -> None:
+        self._trail.step = step
         self._publish()
 
     def watch(self, call: str, subject: object) -> None:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import PurePath
 from textwrap import indent
 
-from clproof.harness.record import Finding, Results, RunRecord, TestRecord
+from clproof.harness.record import Finding, KnownRecord, Results, RunRecord, TestRecord
 from clproof.harness.settings import DEFAULT_TIMEOUT
 from clproof.harness.text import counted
 
@@ -47,6 +47,12 @@ def finding_text(finding: Finding, test: TestRecord, run: RunRecord) -> str:
             "Replay": replay_command(finding, run),
         }
     )
+
+
+def known_text(name: str, known: KnownRecord) -> str:
+    if known.seen:
+        return f"{name}: {known.title} ({counted(known.seen, 'case')})"
+    return f"{name}: NO LONGER SHOWS: {known.title}"
 
 
 def labelled(fields: dict[str, str]) -> str:

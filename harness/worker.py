@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -16,9 +16,10 @@ from filelock import FileLock, Timeout
 from clproof.engine.cache import cache_dir
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceError, DriverError
-from clproof.harness.case import Case
+from clproof.harness.case import Case, Signature
 from clproof.harness.cases.smoke import SmokeCase
-from clproof.harness.outcome import HANG, Outcome, Signature, interpret
+from clproof.harness.known import Defect
+from clproof.harness.outcome import HANG, Outcome, interpret
 from clproof.harness.process import Child, Died, Hung
 
 _START_SECONDS = 60
@@ -30,8 +31,10 @@ _LEAST_PATIENCE = 1.0
 class Worker:
     """With `cold`, the driver starts from an empty cache, which cannot be what is damaged."""
 
-    def __init__(self, selector: str, timeout: float, *, cold: bool = False) -> None:
-        self.selector, self.timeout = selector, timeout
+    def __init__(
+        self, selector: str, timeout: float, defects: Sequence[Defect] = (), *, cold: bool = False
+    ) -> None:
+        self.selector, self.timeout, self.defects = selector, timeout, defects
         self._resources = ExitStack()
         self._environment: dict[str, str] = {}
         if cold or "POCL_CACHE_DIR" not in os.environ:
@@ -65,7 +68,7 @@ class Worker:
         try:
             reply = child.ask(case, give_up)
             seconds = time.monotonic() - started
-            outcome = interpret(case, reply, device, child.trail(), child.output())
+            outcome = interpret(case, reply, device, child.trail(), child.output(), self.defects)
             keep_child = not outcome.fatal
         finally:
             if not keep_child:

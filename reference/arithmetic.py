@@ -1,11 +1,13 @@
 """What the OpenCL C specification lets one device's float arithmetic do."""
 
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType
+
+FloatType: TypeAlias = DType | type[Any]
 
 # "Relative Error as ULPs": the full profile's limit, then the embedded profile's.
 _FLOAT_ULPS = {"divide": (2.5, 3.0), "exp": (3.0, 4.0), "sqrt": (3.0, 4.0)}
@@ -37,29 +39,29 @@ class Arithmetic:
         return FLOAT_MIN_DENORMAL if self.denormals else FLOAT_MIN_NORMAL
 
 
-def ulp(values: Array, dtype: DTypeLike = np.float32) -> Array:
+def ulp(values: Array, dtype: FloatType = np.float32) -> Array:
     """The gap between the numbers of `dtype` around each value; 0 at infinity."""
-    info = np.finfo(np.dtype(dtype))
+    info = np.finfo(dtype)
     magnitude = np.clip(np.abs(values), float(info.smallest_normal), float(info.max))
     _, exponent = np.frexp(magnitude)
     return np.where(np.isfinite(values), np.ldexp(1.0, exponent - 1 - info.nmant), 0.0)
 
 
-def round_nearest(values: Array, dtype: DTypeLike = np.float32) -> Array:
+def round_nearest(values: Array, dtype: FloatType = np.float32) -> Array:
     with np.errstate(over="ignore"):
         return np.asarray(values).astype(dtype).astype(np.float64)
 
 
-def round_down(values: Array, dtype: DTypeLike = np.float32) -> Array:
+def round_down(values: Array, dtype: FloatType = np.float32) -> Array:
     with np.errstate(over="ignore"):
         nearest = np.asarray(values).astype(dtype)
         below = np.nextafter(nearest, np.array(-np.inf, dtype))
     return np.where(nearest > values, below, nearest).astype(np.float64)
 
 
-def round_up(values: Array, dtype: DTypeLike = np.float32) -> Array:
+def round_up(values: Array, dtype: FloatType = np.float32) -> Array:
     return -round_down(-values, dtype)
 
 
-def is_denormal(values: Array, dtype: DTypeLike = np.float32) -> Array:
-    return (values != 0) & (np.abs(values) < float(np.finfo(np.dtype(dtype)).smallest_normal))
+def is_denormal(values: Array, dtype: FloatType = np.float32) -> Array:
+    return (values != 0) & (np.abs(values) < float(np.finfo(dtype).smallest_normal))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 from clproof.reference.errors import require, require_choice
 from clproof.reference.shapes import Shape, format_shape
+
+Index: TypeAlias = tuple[Any, ...]
 
 _AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
 
@@ -78,8 +80,11 @@ class Window:
             befores.append(before)
         return cls(tuple(image), positions, kernel, strides, dilations, tuple(befores))
 
-    def overlaps(self) -> Iterator[tuple[Shape, tuple[slice, ...], tuple[slice, ...]]]:
-        """Each tap that meets the image: the positions where it does, and what it covers there."""
+    def overlaps(self) -> Iterator[tuple[Index, Index, Index]]:
+        """Each tap that meets the image: the positions where it does, and what it covers there.
+
+        All three index the last axes of an array.
+        """
         for tap in product(*map(range, self.kernel)):
             positions, covered = [], []
             for axis, stride in enumerate(self.strides):
@@ -89,7 +94,7 @@ class Window:
                 positions.append(slice(first, last + 1))
                 covered.append(slice(first * stride + offset, last * stride + offset + 1, stride))
             if all(span.start < span.stop for span in positions):
-                yield tap, tuple(positions), tuple(covered)
+                yield (..., *tap), (..., *positions), (..., *covered)
 
 
 def _read(

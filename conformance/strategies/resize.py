@@ -6,6 +6,7 @@ import numpy as np
 
 from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
 from clproof.reference.sampling import COORDINATES, ROUNDINGS
+from clproof.reference.shapes import Shape
 
 _SCALES = (1.0, 2.0, 0.5, 3.0, 1.5, 0.6, 0.75, 1.3, 0.34, 4.0)
 _EDGES = (0.0, 1.0, 0.25, 0.6, -0.3, 1.2)
@@ -14,7 +15,7 @@ _ONLY_IN_OPSET_11 = "tf_half_pixel_for_nn"
 
 def resize(d: Drawer) -> Call:
     if d.large:
-        shape = (1, 8, 256 + d.integer(0, 9), 256 + d.integer(0, 9))
+        shape: Shape = (1, 8, 256 + d.integer(0, 9), 256 + d.integer(0, 9))
     else:
         rank = d.one_of([4, 1, 2, 3, 5])
         shape = tuple(d.length(17 if axis >= rank - 2 else 3) for axis in range(rank))

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from clproof.engine.device import Device
-from clproof.engine.driver import Buffer, Kernel
 from clproof.engine.errors import DriverError
 from clproof.engine.executor import Executor
 from clproof.engine.guards import CheckedAllocator
+from clproof.engine.handles import Buffer, Kernel
 from clproof.harness.case import Judgement, Rig, Rule, Violation
 from clproof.harness.cases.op import Observed, OpCase
 from clproof.kernels import source

@@ -66,8 +66,8 @@ def conv(x: Values, w: Values, bias: Values = None, *, group: int, **attributes:
         y = np.zeros((len(x), len(w), *window.positions))
         x, w, grouped = _by_group(x, 1, group), _by_group(w, 0, group), _by_group(y, 1, group)
         for tap, positions, covered in window.overlaps():
-            weights = np.ascontiguousarray(w[(..., *tap)])
-            grouped[(..., *positions)] += _mix_channels(weights, x[(..., *covered)])
+            weights = np.ascontiguousarray(w[tap])
+            grouped[positions] += _mix_channels(weights, x[covered])
         return y
 
     y = dot(gather, x, w, _channelwise(bias, x.ndim), terms=prod(w.shape[1:]))
@@ -86,8 +86,8 @@ def conv_transpose(
         y = np.zeros((len(x), channels, *window.image))
         x, w, grouped = _by_group(x, 1, group), _by_group(w, 0, group), _by_group(y, 1, group)
         for tap, positions, covered in window.overlaps():
-            weights = np.ascontiguousarray(w[(..., *tap)].swapaxes(1, 2))
-            grouped[(..., *covered)] += _mix_channels(weights, x[(..., *positions)])
+            weights = np.ascontiguousarray(w[tap].swapaxes(1, 2))
+            grouped[covered] += _mix_channels(weights, x[positions])
         return y
 
     y = dot(scatter, x, w, _channelwise(bias, x.ndim), terms=terms)
@@ -107,7 +107,8 @@ def _channelwise(bias: Values, rank: int) -> Values:
 
 def _padding_may_be_multiplied(y: Interval, weights_by_channel: Array) -> Interval:
     """ONNX does not say whether padding is skipped or is a zero, which turns infinity into NaN."""
-    return y.or_nan(~np.isfinite(weights_by_channel).all(axis=1).reshape(per_channel(y.ndim)))
+    finite = np.isfinite(weights_by_channel).all(axis=1, keepdims=True)
+    return y.or_nan(~finite.reshape(per_channel(y.ndim)))
 
 
 OPS = {"Conv": Op(conv), "ConvTranspose": Op(conv_transpose)}

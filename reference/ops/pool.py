@@ -47,10 +47,10 @@ def _largest(x: Array, window: Window, storage_order: int) -> tuple[Array, Array
     y = np.full(planes + window.positions, lowest, x.dtype)
     indices = np.full(y.shape, -1, np.int64)
     for _, positions, covered in window.overlaps():
-        new, best, index = x[(..., *covered)], y[(..., *positions)], indices[(..., *positions)]
+        new, best, index = x[covered], y[positions], indices[positions]
         wins = (index < 0) | (new > best) | (np.isnan(new) & ~np.isnan(best))
         np.copyto(best, new, where=wins)
-        np.copyto(index, places[(..., *covered)], where=wins)
+        np.copyto(index, places[covered], where=wins)
     return y, indices
 
 

@@ -24,7 +24,7 @@ def resize(
         y = _interpolated(x, axes)
         if dtype.kind != "f":
             y = np.clip(np.rint(y), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    outside = reduce(np.logical_or, np.ix_(*(taps.outside * 1 for taps in axes)), np.False_)
+    outside = reduce(np.logical_or.outer, (taps.outside for taps in axes))
     if not outside.any():
         return y
     filler: Values = np.array(extrapolation_value)
