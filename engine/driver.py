@@ -39,6 +39,8 @@ from clproof.reference.shapes import Array, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
 _PLATFORM_NOT_FOUND = -1001
+# The names under which pyopencl refuses a call itself, with an error code of OpenCL's.
+_OWN_REFUSALS = ("Buffer", "Image", "transfer", "enqueue_nd_range_kernel", "Kernel.set_arg")
 _discovery = threading.Lock()
 
 
@@ -145,7 +147,10 @@ class Driver:
     def create_buffer(
         self, size: int, host: Array | None = None, flags: Sequence[str] | None = None
     ) -> Buffer:
-        """Without `flags`, a buffer that is given `host` uses that memory."""
+        """Without `flags`, a buffer that is given `host` uses that memory.
+
+        The caller keeps that array until all sub-buffers are released and all commands are done.
+        """
         bits = self._bits("mem_flags", _memory_flags(flags, host))
         raw = self._call("clCreateBuffer", size, self._cl.Buffer, self._context, bits, size, host)
         return self._keep(Buffer(size), raw)
@@ -242,14 +247,19 @@ class Driver:
         self, image: Image, data: Array, region: Shape, at: Rectangle, order: Order = IN_ORDER
     ) -> None:
         """`at` holds the origin in the image and the pitches of `data`."""
-        where = {"origin": at.origin, "region": region, "pitches": at.pitches}
-        self._transfer("WriteImage", order, image, data, **where)
+        # pyopencl's public enqueue_copy does not know 1-D images.
+        write, arguments = self._cl._cl._enqueue_write_image, (at.origin, region, data, *at.pitches)
+        self._enqueue(
+            "WriteImage", order, write, self._get(image), *arguments, is_blocking=order.blocking
+        )
 
     def read_image(
         self, image: Image, into: Array, region: Shape, at: Rectangle, order: Order = IN_ORDER
     ) -> None:
-        where = {"origin": at.origin, "region": region, "pitches": at.pitches}
-        self._transfer("ReadImage", order, into, image, **where)
+        read, arguments = self._cl._cl._enqueue_read_image, (at.origin, region, into, *at.pitches)
+        self._enqueue(
+            "ReadImage", order, read, self._get(image), *arguments, is_blocking=order.blocking
+        )
 
     def copy_image(
         self,
@@ -261,17 +271,23 @@ class Driver:
         order: Order = IN_ORDER,
     ) -> None:
         """A place in an image is an origin; in a buffer, an offset."""
+        cl, sides = self._cl._cl, (self._get(source), self._get(target))
         if isinstance(source, Buffer):
-            call, where = "CopyBufferToImage", {"offset": at_source, "origin": at_target}
+            copy, where = cl._enqueue_copy_buffer_to_image, (at_source, at_target, region)
+            self._enqueue("CopyBufferToImage", order, copy, *sides, *where)
         elif isinstance(target, Buffer):
-            call, where = "CopyImageToBuffer", {"origin": at_source, "offset": at_target}
+            copy, where = cl._enqueue_copy_image_to_buffer, (at_source, region, at_target)
+            self._enqueue("CopyImageToBuffer", order, copy, *sides, *where)
         else:
-            call, where = "CopyImage", {"src_origin": at_source, "dest_origin": at_target}
-        self._transfer(call, order, target, source, region=region, **where)
+            copy = cl._enqueue_copy_image
+            self._enqueue("CopyImage", order, copy, *sides, at_source, at_target, region)
 
     def fill_image(
         self, image: Image, colour: Array, origin: Shape, region: Shape, order: Order = IN_ORDER
     ) -> None:
+        """`colour` is four 32-bit values, however many channels the image has."""
+        if colour.nbytes != 16:
+            raise HandleError(f"a fill colour has 16 bytes, not {colour.nbytes}")
         fill = self._cl.enqueue_fill_image
         self._enqueue("FillImage", order, fill, self._get(image), colour, origin, region)
 
@@ -457,6 +473,9 @@ class Driver:
         try:
             return function(*arguments, **options)
         except self._cl.Error as error:
+            # The driver must not be blamed for a call that never reached it.
+            if isinstance(error.args[0], str) or error.routine in _OWN_REFUSALS:
+                raise HandleError(f"pyopencl refused to call {call}: {error}") from None
             raise self._error(call, error.code) from None
 
     def _error(self, call: str, code: int) -> DriverError:
