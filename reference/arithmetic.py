@@ -9,8 +9,39 @@ from clproof.reference.shapes import Array, DType
 
 FloatType: TypeAlias = DType | type[Any]
 
-# "Relative Error as ULPs": the full profile's limit, then the embedded profile's.
-_FLOAT_ULPS = {"divide": (2.5, 3.0), "exp": (3.0, 4.0), "sqrt": (3.0, 4.0)}
+# "Relative Error as ULPs": float in the full profile and in the embedded one, then half likewise.
+# A function that is not listed is exact or correctly rounded.
+ULPS = {
+    "acos": (4.0, 4.0, 2.0, 3.0),
+    "acosh": (4.0, 4.0, 2.0, 3.0),
+    "asin": (4.0, 4.0, 2.0, 3.0),
+    "asinh": (4.0, 4.0, 2.0, 3.0),
+    "atan": (5.0, 5.0, 2.0, 3.0),
+    "atan2": (6.0, 6.0, 2.0, 3.0),
+    "atanh": (5.0, 5.0, 2.0, 3.0),
+    "cos": (4.0, 4.0, 2.0, 2.0),
+    "cosh": (4.0, 4.0, 2.0, 3.0),
+    "divide": (2.5, 3.0, 1.0, 1.0),
+    "erf": (16.0, 16.0, 4.0, 4.0),
+    "exp": (3.0, 4.0, 2.0, 3.0),
+    "exp2": (3.0, 4.0, 2.0, 3.0),
+    "expm1": (3.0, 4.0, 2.0, 3.0),
+    "hypot": (4.0, 4.0, 2.0, 3.0),
+    "log": (3.0, 4.0, 2.0, 3.0),
+    "log10": (3.0, 4.0, 2.0, 3.0),
+    "log1p": (2.0, 4.0, 2.0, 3.0),
+    "log2": (3.0, 4.0, 2.0, 3.0),
+    "pow": (16.0, 16.0, 4.0, 5.0),
+    "pown": (16.0, 16.0, 4.0, 5.0),
+    "powr": (16.0, 16.0, 4.0, 5.0),
+    "reciprocal": (2.5, 3.0, 1.0, 1.0),
+    "rsqrt": (2.0, 4.0, 1.0, 1.0),
+    "sin": (4.0, 4.0, 2.0, 2.0),
+    "sinh": (4.0, 4.0, 2.0, 3.0),
+    "sqrt": (3.0, 4.0, 1.5, 1.5),
+    "tan": (5.0, 5.0, 2.5, 3.0),
+    "tanh": (5.0, 5.0, 2.0, 3.0),
+}
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 FLOAT_MIN_NORMAL = float(np.finfo(np.float32).smallest_normal)
@@ -25,8 +56,8 @@ class Arithmetic:
     rounds_to_nearest: bool = True
     embedded: bool = False
 
-    def ulps(self, function: str) -> float:
-        return _FLOAT_ULPS[function][self.embedded]
+    def ulps(self, function: str, dtype: FloatType = np.float32) -> float:
+        return ULPS[function][2 * (np.dtype(dtype) == np.float16) + self.embedded]
 
     @property
     def unit_roundoff(self) -> float:

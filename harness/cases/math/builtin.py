@@ -1,0 +1,189 @@
+"""One built-in function, applied to the same operands in several forms and at several widths."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError
+from clproof.engine.handles import Kernel
+from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
+from clproof.harness.cases.math.device import POISON, half_defines, poisoned, scope
+from clproof.harness.cases.math.results import Results, family, literal
+from clproof.harness.trail import Trail
+from clproof.reference.math import builtin
+from clproof.reference.math.allowed import HALF, TYPE_NAMES, Allowed, Builtin, Claims
+from clproof.reference.math.conversions import Conversion, HalfAccess
+from clproof.reference.math.functions import OPERATORS, SCALAR_FORM
+from clproof.reference.shapes import Array
+
+WIDTHS = (1, 2, 3, 4, 8, 16)
+_GUARD = 16
+_CL_FP_INF_NAN = 2
+_CALLS_SHOWN = 3
+_SHAPES = {"isnan": "PREDICATE", "isinf": "PREDICATE", "pown": "WHOLE_EXPONENT"}
+_STRAY = Rule(
+    "stray-write",
+    'A store writes its own elements and no others (OpenCL C, "Vector Data Load and Store '
+    'Functions").',
+)
+
+
+@dataclass(frozen=True)
+class Observed:
+    results: list[Array]
+    strays: list[bool]
+    infinities: bool
+
+
+class BuiltinCase(Case, tag="builtin", frozen=True):
+    """`operands` has a row for each operand, and is cut into vectors of each of `widths`."""
+
+    verdict: ClassVar[Verdict] = "driver"
+
+    function: str
+    forms: list[str]
+    widths: list[int]
+    operands: np.ndarray
+    shift: int = 0
+    """How many elements lie in each buffer before the first vector."""
+
+    @property
+    def builtin(self) -> Builtin:
+        return builtin(self.function, self.operands.dtype)
+
+    @property
+    def calls(self) -> list[tuple[str, int]]:
+        pairs = [(form, width) for width in self.widths for form in self.forms]
+        return [(form, width) for form, width in pairs if width > 1 or not vectors_only(form)]
+
+    def execute(self, rig: Rig) -> Observed:
+        with scope(rig.runtime.driver) as device:
+            kernel, launches = device.own(self._kernel(rig)), []
+            for step, call in enumerate(self.calls):
+                rig.mark(step)
+                launches.append(self._launch(kernel, rig, *call))
+            infinities = bool(device.driver.query("SINGLE_FP_CONFIG") & _CL_FP_INF_NAN)
+        return Observed([got for got, _ in launches], [bad for _, bad in launches], infinities)
+
+    def judge(self, observed: Observed, device: Device) -> Judgement:
+        claims = Claims(device.arithmetic, device.half_arithmetic, observed.infinities)
+        judgement, builtin = Judgement(), self.builtin
+        bounds: dict[tuple[str, int], Allowed] = {}
+        launches = zip(self.calls, observed.results, observed.strays, strict=True)
+        for (form, width), got, stray in launches:
+            operands, facts = self._operands(form, width), self._facts(form, width)
+            key = form, width if form == SCALAR_FORM else 0
+            if key not in bounds:
+                bounds[key] = builtin.allowed(form, operands, claims)
+            spell = partial(self._spell, form)
+            Results(builtin, width, operands, got, bounds[key], spell, facts).judge(
+                claims, judgement
+            )
+            if stray:
+                detail = f"a launch that ends with {spell(operands[:, -width:])} wrote out of range"
+                judgement.violations.append(Violation(_STRAY, detail, facts=facts))
+        return judgement
+
+    def describe(self) -> str:
+        calls, size = self.calls, self.operands.shape[1]
+        lines = [
+            self._spell(form, self.operands[:, :width]) for form, width in calls[:_CALLS_SHOWN]
+        ]
+        if len(calls) > _CALLS_SHOWN or size > min(self.widths):
+            lines.append(f"and so on, for {size:,} elements at widths {self.widths}")
+        source = "a buffer" + (f", from element {self.shift} on" if self.shift else "")
+        return "\n".join(
+            [*lines, f"One work-item for each vector loads its operands from {source}."]
+        )
+
+    def place(self, trail: Trail) -> Place:
+        source = family(self.operands.dtype)
+        if isinstance(self.builtin, Conversion):
+            return "convert", f"{source}-to-{family(self.builtin.result)}"
+        return self.function, source
+
+    def facts(self, trail: Trail) -> Facts:
+        return self._facts(*self.calls[trail.step]) if trail.step >= 0 else {}
+
+    def hazards(self) -> Iterable[tuple[Place, Facts]]:
+        return [(self.place(Trail()), self._facts(*call)) for call in self.calls]
+
+    def _facts(self, form: str, width: int) -> Facts:
+        return {
+            "form": form,
+            "width": width,
+            "shift": self._shift(form),
+            "type": TYPE_NAMES[self.operands.dtype],
+            "result": TYPE_NAMES[self.builtin.result],
+        }
+
+    def _shift(self, form: str) -> int:
+        return 0 if _aligned(form) else self.shift
+
+    def _operands(self, form: str, width: int) -> Array:
+        if form != SCALAR_FORM:
+            return self.operands
+        return np.vstack([self.operands[:1], self.operands[1:, ::width].repeat(width, axis=1)])
+
+    def _kernel(self, rig: Rig) -> Kernel:
+        builtin, device = self.builtin, rig.runtime.device
+        if isinstance(builtin, HalfAccess):
+            name = "store_halves" if builtin.result == HALF else "load_halves"
+            return rig.runtime.kernel("math_half", name, {})
+        types = self.operands.dtype, builtin.result
+        longs = not device.arithmetic.embedded or "cles_khr_int64" in device.extensions
+        if not longs and any(dtype.itemsize == 8 for dtype in types):
+            raise DeviceLimitError("the device lacks 64-bit integers")
+        defines = half_defines(device, HALF in types)
+        defines |= {"TYPE": TYPE_NAMES[types[0]], "FORMS": len(builtin.forms)}
+        if isinstance(builtin, Conversion):
+            defines["RESULT"] = TYPE_NAMES[builtin.result]
+            return rig.runtime.kernel("math_convert", "apply", defines)
+        defines |= {"FUNCTION": self.function, "ARITY": builtin.arity}
+        if self.function in _SHAPES:
+            defines[_SHAPES[self.function]] = 1
+        return rig.runtime.kernel("math_function", "apply", defines)
+
+    def _launch(self, kernel: Kernel, rig: Rig, form: str, width: int) -> tuple[Array, bool]:
+        """The results, and whether anything around them was written."""
+        builtin, shift = self.builtin, self._shift(form)
+        room = 4 if width == 3 and _aligned(form) else width
+        count = self.operands.shape[1] // width
+        pitch = count * room
+        laid_out = np.ones(shift + builtin.arity * pitch, self.operands.dtype)
+        laid_out[shift:].reshape(-1, room)[:, :width] = self.operands.reshape(-1, width)
+        out = poisoned((shift + pitch + _GUARD,), builtin.result)
+        numbers = map(np.int32, (count, pitch, shift, builtin.forms.index(form), width))
+        with scope(rig.runtime.driver) as device:
+            source, target = device.buffer(laid_out), device.buffer(out)
+            device.launch(kernel, count, source, target, *numbers)
+            device.driver.read(target, out)
+        around = np.concatenate([out[:shift], out[-_GUARD:]]).view(np.uint8)
+        results = out[shift:-_GUARD].reshape(count, room)[:, :width].ravel()
+        return results, bool((around != POISON).any())
+
+    def _spell(self, form: str, vectors: Array) -> str:
+        width = str(vectors.shape[1]) if vectors.shape[1] > 1 else ""
+        texts = [literal(v[:1] if i and form == SCALAR_FORM else v) for i, v in enumerate(vectors)]
+        if self.function in OPERATORS:
+            return f" {OPERATORS[self.function]} ".join(texts)
+        if self.function == "reciprocal":
+            return f"1 / {texts[0]}"
+        name = self.function
+        if isinstance(self.builtin, HalfAccess):
+            name = form.replace("_half", f"_half{width}")
+        elif isinstance(self.builtin, Conversion):
+            name += width + form
+        return f"{name}({', '.join(texts)})"
+
+
+def vectors_only(form: str) -> bool:
+    return form == SCALAR_FORM or _aligned(form)
+
+
+def _aligned(form: str) -> bool:
+    return form.startswith(("vloada", "vstorea"))

@@ -1,0 +1,127 @@
+"""Judges the results of one call, and sorts the wrong ones into groups that can be told apart."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clproof.harness.case import Fact, Facts, Judgement, Rule, Violation
+from clproof.harness.text import counted
+from clproof.reference.arithmetic import is_denormal, ulp
+from clproof.reference.math.allowed import TYPE_NAMES, Allowed, Builtin, Claims
+from clproof.reference.shapes import Array, DType
+
+_KINDS = ("normal", "zero", "denormal", "inf", "nan", "integer")
+_OPERAND_NAMES = "xyz"
+
+
+@dataclass(frozen=True)
+class Results:
+    """What one form of a built-in gave at one width. `spell` writes the call of one vector."""
+
+    builtin: Builtin
+    width: int
+    operands: Array
+    got: Array
+    allowed: Allowed
+    spell: Callable[[Array], str]
+    facts: Facts
+
+    def judge(self, claims: Claims, judgement: Judgement) -> None:
+        undefined = int(np.count_nonzero(self._each(self.allowed.undefined)))
+        judgement.judged += self.got.size - undefined
+        judgement.unjudged += undefined
+        with np.errstate(all="ignore"):
+            got = self.got.astype(np.float64) if self.got.dtype.kind == "f" else self.got
+            admitted = self.allowed.admits(got)
+            judgement.share = max(judgement.share, self._share(got))
+            if not admitted.all():
+                judgement.violations += self._violations(np.flatnonzero(~admitted), claims)
+
+    def _each(self, mask: Array | bool) -> Array:
+        return np.broadcast_to(mask, self.got.shape)
+
+    def _share(self, got: Array) -> float:
+        span, ideal = self.allowed.spans[0], self.allowed.ideal
+        inside = (span.low < span.high) & (span.low <= got) & (got <= span.high)
+        if not inside.any():
+            return 0.0
+        share = (got - ideal) / (np.where(got < ideal, span.low, span.high) - ideal)
+        finite = inside & np.isfinite(share) & ~self._each(self.allowed.undefined)
+        return float(share.max(where=finite, initial=0.0))
+
+    def _violations(self, wrong: Array, claims: Claims) -> Iterator[Violation]:
+        """One for each mix of kinds and signs, so that a known defect hides no other fault."""
+        ideal = self.allowed.ideal[wrong].astype(self.got.dtype)
+        sides = [*self.operands[:, wrong], self.got[wrong], ideal]
+        keys = self._each(self.allowed.edge)[wrong].astype(np.int64)
+        for values in sides:
+            keys = (keys * len(_KINDS) + _kinds(values)) * 2 + np.signbit(values)
+        names = [*_OPERAND_NAMES[: len(self.operands)], "got", "due"]
+        magnitudes = np.abs(self.operands.astype(np.float64))
+        # A lane can be spoilt by what another one holds. NaN counts as the largest.
+        peaks = np.nan_to_num(magnitudes[0], nan=np.inf, posinf=np.inf)
+        peaks = peaks.reshape(-1, self.width).max(axis=1)
+        for key, first in zip(*np.unique(keys, return_index=True), strict=True):
+            group = wrong[keys == key]
+            errors = self._ulps(group)
+            facts: dict[str, Fact] = {**self.facts, "ulps": float(errors.max())}
+            facts["least_peak"] = float(peaks[group // self.width].min())
+            for name, values in zip(names, sides, strict=True):
+                facts[name] = _KINDS[_kinds(values[first : first + 1])[0]]
+                facts[f"{name}_negative"] = bool(np.signbit(values[first]))
+            for name, values in zip(_OPERAND_NAMES, magnitudes[:, group], strict=False):
+                facts |= {f"least_{name}": float(values.min()), f"most_{name}": float(values.max())}
+            edge = bool(self._each(self.allowed.edge)[group[0]])
+            rule = Rule("edge-case" if edge else "wrong-value", self.builtin.rule(claims, edge))
+            yield Violation(rule, self._detail(group[errors.argmax()], group.size), facts=facts)
+
+    def _ulps(self, at: Array) -> Array:
+        """The error, which is infinite where only one side is a finite number."""
+        got, ideal = self.got[at].astype(np.float64), self.allowed.ideal[at].astype(np.float64)
+        unit = ulp(ideal, self.got.dtype) if self.got.dtype.kind == "f" else 1.0
+        return np.nan_to_num(np.abs(got - ideal) / unit, nan=np.inf, posinf=np.inf)
+
+    def _detail(self, at: int, alike: int) -> str:
+        vector, lane = divmod(at, self.width)
+        call = self.spell(self.operands[:, vector * self.width :][:, : self.width])
+        where = f" in lane {lane}" if self.width > 1 else ""
+        lines = [f"{call} gave {_digits(self.got[at])}{where}; allowed: {self._choices(at)}"]
+        span, error = self.allowed.spans[0], self._ulps(np.array([at]))[0]
+        if span.low[at] < span.high[at] and np.isfinite(error):
+            lines.append(
+                f"The exact result is {self.allowed.ideal[at]:.12g}: {error:.4g} ULP away."
+            )
+        if alike > 1:
+            lines.append(f"{counted(alike, 'result')} of this case are wrong in the same way.")
+        return "\n".join(lines)
+
+    def _choices(self, at: int) -> str:
+        number = self.got.dtype.type
+        choices = [
+            " to ".join(dict.fromkeys(_digits(number(end[at])) for end in (span.low, span.high)))
+            for span in self.allowed.spans
+            if self._each(span.where)[at]
+        ]
+        return " or ".join(dict.fromkeys(choices))
+
+
+def literal(values: Array) -> str:
+    name, text = TYPE_NAMES[values.dtype], ", ".join(map(_digits, values))
+    return f"({name}){text}" if values.size == 1 else f"({name}{values.size})({text})"
+
+
+def family(dtype: DType) -> str:
+    return TYPE_NAMES[dtype] if dtype.kind == "f" else "integer"
+
+
+def _digits(number: np.generic) -> str:
+    """Enough to tell a float from every other. A half is shown as the float that it equals."""
+    return str(np.float32(number) if isinstance(number, np.float16) else number)
+
+
+def _kinds(values: Array) -> Array:
+    if values.dtype.kind != "f":
+        return np.full(values.shape, _KINDS.index("integer"))
+    tests = [values == 0, is_denormal(values, values.dtype), np.isinf(values), np.isnan(values)]
+    return np.select(tests, [1, 2, 3, 4], 0)
