@@ -1,6 +1,6 @@
 """What an op's launcher works with: operands, and a builder that records kernel launches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
 from typing import TypeAlias
@@ -112,9 +112,11 @@ class Builder:
     ) -> None:
         """Run a kernel of independent work-items. It gets `items` as its first argument."""
         if items:
-            kernel = self._kernel(name, storage, defines)
-            group = min(_GROUP_SIZE, self.runtime.driver.max_group_size(kernel))
-            self._record(kernel, (items, *parameters), -(-items // group), group)
+            group = min(_GROUP_SIZE, self.widest_group(name, storage, defines or {}))
+            groups = -(-items // group)
+            self.launch_groups(
+                name, storage, groups, group, items, *parameters, defines=defines or {}
+            )
 
     def launch_groups(
         self,
@@ -127,26 +129,18 @@ class Builder:
     ) -> None:
         """Run a kernel that needs work-groups of exactly `group` work-items."""
         if groups:
-            self._record(self._kernel(name, storage, defines), parameters, groups, group)
+            arguments = tuple(map(_argument, parameters))
+            kernel = self.runtime.kernel(self.file, name, {**type_defines(storage), **defines})
+            self._steps.append(Launch(self.node, kernel, arguments, groups * group, group))
 
     def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
         """Whether the device, and this kernel on it, allow work-groups of that size."""
-        if group > self.runtime.device.max_group_size:
-            return False
-        kernel = self._kernel(name, storage, defines)
-        try:
-            return group <= self.runtime.driver.max_group_size(kernel)
-        finally:
-            self.runtime.driver.release(kernel)
+        # A kernel that asks for more than the device has might not even build.
+        allowed = group <= self.runtime.device.max_group_size
+        return allowed and group <= self.widest_group(name, storage, defines)
 
-    def _kernel(self, name: str, storage: DType, defines: Mapping[str, object] | None) -> Kernel:
-        return self.runtime.kernel(self.file, name, {**type_defines(storage), **(defines or {})})
-
-    def _record(
-        self, kernel: Kernel, parameters: Sequence[Parameter], groups: int, group: int
-    ) -> None:
-        arguments = tuple(map(_argument, parameters))
-        self._steps.append(Launch(self.node, kernel, arguments, groups * group, group))
+    def widest_group(self, name: str, storage: DType, defines: Mapping[str, object]) -> int:
+        return self.runtime.widest_group(self.file, name, {**type_defines(storage), **defines})
 
 
 def _argument(parameter: Parameter) -> Slot | np.generic | Array:

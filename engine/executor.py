@@ -49,10 +49,7 @@ class Executor:
                 position += 1
             needed = live_names(graph, position)
             values = {name: array for name, array in values.items() if name in needed}
-        return {
-            name: graph.constants[name].copy() if name in graph.constants else values[name]
-            for name in graph.outputs
-        }
+        return graph.results(values)
 
     def close(self) -> None:
         for plans in self._plans.values():

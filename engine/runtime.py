@@ -13,6 +13,7 @@ class Runtime:
         self.device = select(devices(), selector)
         self.driver = Driver(self.device)
         self._programs: dict[tuple[str, str], Program] = {}
+        self._widest_groups: dict[tuple[object, ...], int] = {}
 
     def kernel(self, file: str, name: str, defines: Mapping[str, object]) -> Kernel:
         """A new kernel object, which the caller releases. Its program is built only once."""
@@ -20,3 +21,14 @@ class Runtime:
         if (file, options) not in self._programs:
             self._programs[file, options] = self.driver.build(source(file), options)
         return self.driver.create_kernel(self._programs[file, options], name)
+
+    def widest_group(self, file: str, name: str, defines: Mapping[str, object]) -> int:
+        """The most work-items that a work-group of this kernel may have."""
+        key = (file, name, *defines.items())
+        if key not in self._widest_groups:
+            kernel = self.kernel(file, name, defines)
+            try:
+                self._widest_groups[key] = self.driver.max_group_size(kernel)
+            finally:
+                self.driver.release(kernel)
+        return min(self._widest_groups[key], self.device.max_group_size)

@@ -38,6 +38,7 @@ class Controller:
         self.on_progress: Callable[[Results], None] = lambda results: None
         self.errors: list[str] = []
         self._interrupted = False
+        self._planned = 0
 
     def pytest_report_header(self) -> str:
         return printable(f"clproof: {self.device}, seed {self.settings.seed}")
@@ -47,12 +48,15 @@ class Controller:
         node.workerinput["clproof"] = msgspec.json.encode(self.settings)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not session.config.option.collectonly:
-            self._begin(len(session.items))
+        self._planned = len(session.items)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._begin(len(ids))
+        self._planned = len(ids)
+
+    def pytest_runtest_logstart(self) -> None:
+        if not self.recorder.results:
+            self.on_progress(self.recorder.begin(self._planned))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -92,7 +96,3 @@ class Controller:
     def finish(self, *, interrupted: bool = False) -> None:
         error = "\n".join(self.errors)
         self.recorder.end(interrupted=interrupted or self._interrupted, error=error)
-
-    def _begin(self, planned: int) -> None:
-        if planned and not self.recorder.results:
-            self.on_progress(self.recorder.begin(planned))

@@ -54,7 +54,8 @@ def run_suites(
     if status == pytest.ExitCode.INTERRUPTED:
         return Exit.INTERRUPTED
     if status == pytest.ExitCode.USAGE_ERROR:
-        raise InputError(f"pytest refused its arguments\n{log.getvalue()}".strip())
+        cause = log.getvalue().partition("ERROR:")[2].strip() or "see above"
+        raise InputError(f"pytest refused its arguments: {cause}")
     raise InputError(f"no test matches -k {keyword!r}" if keyword and status else "no test ran")
 
 

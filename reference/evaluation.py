@@ -28,7 +28,7 @@ def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
         for name in node.inputs:
             if last_reader[name] is node and name not in graph.outputs:
                 values.pop(name, None)
-    return {name: values[name] for name in graph.outputs}
+    return graph.results(values)
 
 
 def run_node(node: Node, values: Mapping[str, Array]) -> dict[str, Array]:

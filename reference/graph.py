@@ -75,3 +75,12 @@ class Graph:
             arrays[name] = np.asarray(feeds[name])
             declared.check(name, arrays[name])
         return arrays
+
+    def results(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs among `values`. A constant or an input is handed out as a copy."""
+        return {
+            name: np.array(self.constants.get(name, values.get(name)))
+            if name in self.constants or name in self.inputs
+            else values[name]
+            for name in self.outputs
+        }

@@ -107,7 +107,7 @@ def _channelwise(bias: Values, rank: int) -> Values:
 
 def _padding_may_be_multiplied(y: Interval, weights_by_channel: Array) -> Interval:
     """ONNX does not say whether padding is skipped or is a zero, which turns infinity into NaN."""
-    finite = np.isfinite(weights_by_channel).all(axis=1, keepdims=True)
+    finite = np.asarray(np.isfinite(weights_by_channel).all(axis=1))
     return y.or_nan(~finite.reshape(per_channel(y.ndim)))
 
 

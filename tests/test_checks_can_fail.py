@@ -1,0 +1,87 @@
+"""Each check around a case goes red when the mistake that it exists for is planted."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from clproof.conformance.strategies.long_sums import statistical_cases
+from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.survival import SurvivalCase, Survived
+from support import clproof, plant, results_in
+
+STORE = "store_up_to4(formula, y, row * inner.w + column, count);"
+RELU = OpCase("Relu", 22, [Input(np.float32([1, 2, 3, 4, 5]))])
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
+    return lambda *change: plant(tmp_path, *change)
+
+
+def _rules(worker, case):
+    return {signature.rule for signature in worker.run(case).failures}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("wrong", "rule"),
+    [
+        (STORE.replace("count", "4"), "stray-write"),
+        (STORE + "store((Scalar)1, y, -1);", "stray-write"),
+        (STORE.replace("count", "count - 1"), "unwritten"),
+        (STORE + "if (!item) store((Scalar)9, (global T *)pa, 0);", "input-changed"),
+    ],
+    ids=["past-the-end", "before-the-start", "one-short", "into-the-input"],
+)
+def test_what_a_kernel_does_besides_its_result(worker, planted, wrong, rule, precision):
+    planted("elementwise", STORE, wrong)
+    assert _rules(worker, replace(RELU, precision=precision)) == {rule}
+
+
+def test_a_stray_read_that_fmax_swallows_shows_with_huge_guards(worker, planted):
+    loop = "int i = 0; i < length; i++) peak"
+    planted("normalization", loop, loop.replace("<", "<="))
+    case = OpCase("Softmax", 22, [Input(np.float32([1, 2, 3]))])
+    assert _rules(worker, replace(case, guarding="nan")) == set()
+    assert _rules(worker, replace(case, guarding="huge")) == {"wrong-value"}
+
+
+def test_statistics_catch_lost_precision_that_the_worst_case_allows(worker, planted):
+    planted(
+        "tile",
+        "sums->row0 += a.x * b;",
+        "sums->row0 = as_float4(as_int4(sums->row0 + a.x * b) & ~3);",
+    )
+    found = [_rules(worker, case) for case in statistical_cases("MatMul", "fp32")]
+    assert any("variance" in rules and "wrong-value" not in rules for rules in found)
+
+
+def test_a_kernel_that_does_not_build_is_a_finding_with_the_log(worker, planted):
+    planted("elementwise", STORE, "no_such_name;")
+    (failure,) = worker.run(RELU).failures.values()
+    assert (failure.signature.rule, failure.fatal) == ("CL_BUILD_PROGRAM_FAILURE", True)
+    assert "no_such_name" in failure.detail
+
+
+def test_a_swallowed_error_or_a_leak_is_the_engines_fault(worker):
+    case = SurvivalCase("Relu", 22, RELU.inputs, call="clEnqueueReadBuffer", code=-14)
+    assert _rules(worker, case) == set()
+    judgement = case.judge(Survived([RELU.inputs[0].data], [], None, 2), worker.device)
+    found = [(violation.rule.name, violation.verdict) for violation in judgement.violations]
+    assert found == [("error-hidden", "engine"), ("leak", "engine")]
+
+
+def test_the_mali_case_catches_the_stray_read_although_the_output_is_right(tmp_path):
+    plant(
+        tmp_path / "k",
+        "conv",
+        "if (row < rows && k < terms)",
+        "if (row < (rows + 3) / 4 * 4 && k < terms)",
+    )
+    chosen = "mali_convolution[fp16-fenced] or statistical[Conv-fp16]"
+    done = clproof("run", "-k", chosen, "-n", 1, cwd=tmp_path, CLPROOF_KERNEL_DIR="k")
+    results = results_in(tmp_path)
+    assert done.returncode == 1
+    assert list(results.findings()) == ["mali_convolution-Conv-fp16-conv_tiled-SIGSEGV"]
+    assert results.count("passed") == 1

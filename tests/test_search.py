@@ -1,0 +1,84 @@
+"""Search, shrinking, confirmation and known defects, on cases that misbehave by design."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import strategies as st
+
+from clproof.harness.errors import HarnessError
+from clproof.harness.known import Defect
+from clproof.harness.prover import Prover
+from clproof.harness.record import TestRecord
+from clproof.harness.settings import Settings
+from misbehaving import Misbehaving
+
+
+@pytest.fixture
+def prover(request, monkeypatch):
+    paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(paths))
+    return Prover(request.getfixturevalue("worker"), Settings(seed=1), TestRecord("t/t"), "t")
+
+
+def _defect(rule="wrong", **when):
+    driver = {"platform": "Some Platform", "device": "cpu-*", "versions": ["1.0"]}
+    match = {"subject": "thing", "variant": "", "rule": rule, "when": when}
+    texts = dict.fromkeys(["name", "suite", "title", "rule", "smallest"], "planted")
+    return msgspec.convert({"format": 1, **texts, "drivers": [driver], "matches": [match]}, Defect)
+
+
+def test_a_crash_that_needs_an_earlier_case_is_reported_with_just_that_one(prover):
+    acts = ["pass", "pass", "arm", "pass", "pass", "crash-if-armed"]
+    prover.check(Misbehaving(act, number) for number, act in enumerate(acts))
+    (finding,) = prover.record.findings
+    assert (finding.rule, finding.hits, finding.tries) == ("SIGABRT", 5, 5)
+    saved = msgspec.json.decode(prover.files[finding.name]["case.json"])["cases"]
+    assert [case["act"] for case in saved] == ["arm", "crash-if-armed"]
+
+
+def test_a_race_is_a_finding_with_its_rate(prover, tmp_path):
+    prover.check([Misbehaving("wrong-every-other-time", file=str(tmp_path / "count"))])
+    (finding,) = prover.record.findings
+    assert (finding.hits, finding.tries, finding.verdict) == (2, 5, "driver")
+
+
+def test_what_never_happens_again_is_blamed_on_nobody(prover, tmp_path):
+    prover.check([Misbehaving("wrong-once", file=str(tmp_path / "count"))])
+    (finding,) = prover.record.findings
+    assert (finding.hits, finding.verdict) == (0, "undetermined")
+
+
+def test_a_fault_of_clproofs_own_is_no_finding(prover):
+    with pytest.raises(HarnessError, match="ZeroDivisionError"):
+        prover.search(st.builds(Misbehaving, st.just("raise"), st.integers()), 10)
+    assert prover.record.findings == []
+
+
+def test_a_known_defect_hides_nothing_outside_its_predicate(prover, worker):
+    worker.defects = [_defect(number={"most": 20})]
+    prover.search(st.builds(Misbehaving, st.just("wrong"), st.integers(0, 40)), 41)
+    (finding,) = prover.record.findings
+    assert (finding.case, prover.record.known["planted"].seen) == ("wrong 21", 21)
+
+
+def test_a_known_defect_hides_no_other_rule(prover, worker):
+    worker.defects = [_defect(rule="SIGSEGV")]
+    prover.check([Misbehaving("wrong")])
+    assert (len(prover.record.findings), prover.record.known) == (1, {})
+
+
+def test_a_known_crash_is_sat_through_once_and_the_rest_is_noted(prover, worker):
+    worker.defects = [_defect(rule="SIGABRT", number=[1, 2, 3])]
+    prover.check([*(Misbehaving("crash", n) for n in (1, 2, 3)), Misbehaving("pass", 4)])
+    assert (prover.record.cases, prover.record.findings) == (2, [])
+    assert prover.record.notes == ["not run: 2 cases that would meet the known crash planted"]
+
+
+def test_a_known_defect_applies_only_to_the_driver_that_it_names(worker):
+    named = replace(worker.device, platform="Some Platform", name="cpu-x", driver_version="1.0")
+    others = [{"platform": "Other"}, {"name": "gpu-x"}, {"driver_version": "1.0.1"}]
+    assert _defect().applies_to(named)
+    assert not any(_defect().applies_to(replace(named, **other)) for other in others)
