@@ -318,7 +318,9 @@ class Driver:
         )
         width, height, depth = (*region, 1, 1)[:3]
         size = (depth - 1) * slice_pitch + (height - 1) * row_pitch + width * pixel_size
-        return self._keep(Map(_bytes_at(array, size), row_pitch, slice_pitch), array.base)
+        return self._keep(
+            Map(_bytes_at(array, size if all(region) else 0), row_pitch, slice_pitch), array.base
+        )
 
     def unmap(self, mapped: Map, order: Order = IN_ORDER) -> None:
         """If this fails, the map still stands."""

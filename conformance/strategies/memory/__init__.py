@@ -1,0 +1,66 @@
+"""Programs of raw memory calls."""
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from clproof.conformance.strategies.memory.commands import Commands
+from clproof.conformance.strategies.memory.invalid import SPOILERS
+from clproof.harness.cases.memory.program import MemoryCase
+from clproof.reference.memory.program import Command, Program
+
+_SMALL_ROOM = 6000
+
+
+@st.composite
+def single_calls(
+    draw: st.DrawFn, call: str, alignment: int, powers: range | None = None
+) -> MemoryCase:
+    commands = Commands(draw, alignment, powers)
+    return _case(commands, [commands.command(call)])
+
+
+@st.composite
+def copies_within(draw: st.DrawFn, call: str, alignment: int) -> MemoryCase:
+    """Copies from one part of a buffer to another, where a driver must judge overlap."""
+    commands = Commands(draw, alignment)
+    commands.sharings = ["same"]
+    return _case(commands, [commands.command(call)])
+
+
+@st.composite
+def invalid_calls(draw: st.DrawFn, call: str, reason: str, alignment: int) -> MemoryCase:
+    commands = Commands(draw, alignment)
+    command = SPOILERS[call][reason](commands, call)
+    return _case(commands, [command] if command else [])
+
+
+@st.composite
+def sequences(
+    draw: st.DrawFn,
+    calls: Sequence[str],
+    alignment: int,
+    queues: int = 1,
+    out_of_order: bool = False,
+    powers: range | None = None,
+) -> MemoryCase:
+    """Commands that work on each other's results."""
+    commands = Commands(draw, alignment, powers, 3 << powers[-1] if powers else _SMALL_ROOM)
+
+    # A strategy of its own, so that shrinking can drop a command whole.
+    @st.composite
+    def command(draw: st.DrawFn) -> Command:
+        drawn = commands.command(draw(st.sampled_from(calls)))
+        if queues == 1:
+            return drawn
+        order = {"queue": commands.integer(0, queues - 1), "blocking": commands.rarely(6)}
+        return replace(drawn, within=drawn.within and replace(drawn.within, **order), **order)
+
+    return _case(commands, draw(st.lists(command(), min_size=1, max_size=10)), out_of_order)
+
+
+def _case(drawn: Commands, commands: list[Command], out_of_order: bool = False) -> MemoryCase:
+    seed = drawn.integer(0, 1000) if any(c.call == "FillImage" for c in commands) else 0
+    program = Program(tuple(drawn.made), tuple(commands), seed, out_of_order)
+    return MemoryCase(program, drawn.alignment)

@@ -1,0 +1,90 @@
+"""Raw memory calls, against a byte-exact model."""
+
+import pytest
+
+from clproof.conformance.strategies.memory import (
+    copies_within,
+    invalid_calls,
+    sequences,
+    single_calls,
+)
+from clproof.conformance.strategies.memory.invalid import SPOILERS
+from clproof.engine.device import Device
+from clproof.harness.cases.memory.bandwidth import BandwidthCase
+from clproof.harness.cases.memory.soak import CYCLES, DeviceSoakCase, SoakCase
+from clproof.harness.known import Defect
+from clproof.harness.prover import Prover
+from clproof.reference.memory.program import SIDES
+
+_BUFFER_CALLS = [call for call in SIDES if "Image" not in call]
+# Powers of two. Drivers change their way of copying at sizes that only they know.
+_MEDIUM = range(12, 21)
+_LARGE = range(21, 24)
+_HUGE = range(24, 26)
+
+
+def _simulated(device: Device) -> bool:
+    return "Oclgrind" in device.platform
+
+
+@pytest.mark.parametrize("call", SIDES)
+def test_call(prover: Prover, call: str) -> None:
+    prover.search(single_calls(call, prover.device.base_alignment), 120)
+
+
+@pytest.mark.parametrize("call", ["CopyBuffer", "CopyBufferRect"])
+def test_within_one_buffer(prover: Prover, call: str) -> None:
+    prover.search(copies_within(call, prover.device.base_alignment), 100)
+
+
+@pytest.mark.parametrize("call", SIDES)
+def test_large(prover: Prover, call: str) -> None:
+    alignment = prover.device.base_alignment
+    if _simulated(prover.device) and call in ("NDRangeKernel", "FillBuffer", "FillImage"):
+        prover.note("a simulator takes too long over more than some KiB of this call")
+        prover.search(single_calls(call, alignment, range(12, 14)), 4)
+        return
+    prover.search(single_calls(call, alignment, _MEDIUM), 30 if call == "CopyBuffer" else 12)
+    prover.search(single_calls(call, alignment, _LARGE), 12 if call == "CopyBuffer" else 3)
+    if call == "CopyBuffer" or prover.profile.effort > 1:
+        prover.search(single_calls(call, alignment, _HUGE), 6 if call == "CopyBuffer" else 1)
+
+
+@pytest.mark.parametrize("call", SPOILERS)
+def test_refused(prover: Prover, call: str) -> None:
+    for reason in SPOILERS[call]:
+        prover.search(invalid_calls(call, reason, prover.device.base_alignment), 30)
+
+
+@pytest.mark.parametrize("objects", ["buffers", "images"])
+def test_sequence(prover: Prover, objects: str) -> None:
+    calls = _BUFFER_CALLS if objects == "buffers" else list(SIDES)
+    prover.search(sequences(calls, prover.device.base_alignment), 80)
+
+
+@pytest.mark.parametrize("second", ["in-order", "out-of-order"])
+def test_two_queues(prover: Prover, second: str) -> None:
+    alignment, out_of_order = prover.device.base_alignment, second == "out-of-order"
+    calls = list(SIDES) if prover.device.images else _BUFFER_CALLS
+    prover.search(sequences(calls, alignment, 2, out_of_order), 40)
+    # Commands that last long enough for one that does not wait to overtake them.
+    slow = range(12, 13) if _simulated(prover.device) else range(17, 20)
+    prover.search(sequences(_BUFFER_CALLS, alignment, 2, out_of_order, slow), 20)
+
+
+@pytest.mark.parametrize("cycle", CYCLES)
+def test_soak(prover: Prover, cycle: str) -> None:
+    effort = prover.profile.effort
+    prover.check([SoakCase(cycle, 1024, 400 * effort), SoakCase(cycle, 1 << 20, 16 * effort)])
+
+
+def test_soak_of_device_memory(prover: Prover) -> None:
+    prover.check([DeviceSoakCase()])
+
+
+def test_bandwidth(prover: Prover) -> None:
+    prover.check([BandwidthCase(min(32 << 20, prover.device.max_allocation // 2))])
+
+
+def test_known(prover: Prover, defect: Defect) -> None:
+    prover.recheck(defect)

@@ -1,0 +1,1 @@
+"""Raw memory calls, without the engine."""

@@ -1,0 +1,87 @@
+"""The OpenCL call that each command stands for."""
+
+import numpy as np
+
+from clproof.engine.handles import Map, Order, Rectangle
+from clproof.engine.runtime import Runtime
+from clproof.harness.cases.memory.objects import DeviceObjects
+from clproof.reference.memory.program import Command, Side
+from clproof.reference.shapes import Array
+
+_GROUP_SIZE = 64
+
+
+def enqueue(
+    runtime: Runtime, objects: DeviceObjects, command: Command, host: Array, order: Order
+) -> None:
+    """Any command but a map. `host` is its host memory, its pattern or its colour."""
+    driver, region, size = runtime.driver, command.region, command.region[0]
+    source, target = command.source or Side(), command.target
+    offsets = source.origin[0], target.origin[0]
+    match command.call:
+        case "ReadBuffer":
+            driver.read(objects.buffer(source.object), host, offsets[0], order)
+        case "WriteBuffer":
+            driver.write(objects.buffer(target.object), host, offsets[1], order)
+        case "CopyBuffer":
+            buffers = objects.buffer(source.object), objects.buffer(target.object)
+            driver.copy(*buffers, size, *offsets, order)
+        case "FillBuffer":
+            driver.fill(objects.buffer(target.object), host, offsets[1], size, order)
+        case "ReadBufferRect" | "WriteBufferRect" | "CopyBufferRect":
+            read, written = (
+                host if side.object is None else objects.buffer(side.object)
+                for side in (source, target)
+            )
+            driver.transfer_rectangle(
+                read, written, region, _at(source, source), _at(target, target), order
+            )
+        case "NDRangeKernel":
+            _launch(runtime, objects, command, order)
+        case "ReadImage":
+            image = objects.image(source.object)
+            driver.read_image(image, host, region, _at(source, target), order)
+        case "WriteImage":
+            image = objects.image(target.object)
+            driver.write_image(image, host, region, _at(target, source), order)
+        case "FillImage":
+            driver.fill_image(objects.image(target.object), host, target.origin, region, order)
+        case "CopyImage" | "CopyImageToBuffer" | "CopyBufferToImage":
+            driver.copy_image(
+                objects[source.object],
+                objects[target.object],
+                region,
+                offsets[0] if command.call == "CopyBufferToImage" else source.origin,
+                offsets[1] if command.call == "CopyImageToBuffer" else target.origin,
+                order,
+            )
+        case unknown:
+            raise ValueError(f"there is no command {unknown!r}")
+
+
+def enqueue_map(
+    runtime: Runtime, objects: DeviceObjects, command: Command, pixel: int, order: Order
+) -> Map:
+    target, flags, region = command.target, command.flags, command.region
+    if command.call == "MapImage":
+        image = objects.image(target.object)
+        return runtime.driver.map_image(image, flags, target.origin, region, pixel, order)
+    buffer = objects.buffer(target.object)
+    return runtime.driver.map(buffer, flags, target.origin[0], region[0], order)
+
+
+def _at(placed: Side, pitched: Side) -> Rectangle:
+    return Rectangle(placed.origin, pitched.row_pitch, pitched.slice_pitch)
+
+
+def _launch(runtime: Runtime, objects: DeviceObjects, command: Command, order: Order) -> None:
+    driver, size = runtime.driver, command.region[0]
+    kernel = runtime.kernel("memory", "copy_bytes", {})
+    try:
+        numbers = [np.uint32(n) for n in (*(side.origin[0] for side in command.sides), size)]
+        driver.set_arguments(kernel, *map(objects.buffer, command.objects), *numbers)
+        # One local size for all launches, since a driver may compile anew for each.
+        group = min(_GROUP_SIZE, driver.max_group_size(kernel))
+        driver.launch(kernel, (-(-size // group) * group,), (group,), None, order)
+    finally:
+        driver.release(kernel)

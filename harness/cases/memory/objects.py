@@ -1,0 +1,95 @@
+"""A program's memory objects on the device."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from clproof.engine import handles
+from clproof.engine.driver import Driver
+from clproof.harness.cases.memory.host import POISON, HostMemory
+from clproof.reference.memory.geometry import Objects, host_box
+from clproof.reference.memory.program import Buffer, Image, SubBuffer, has_host_pointer
+from clproof.reference.memory.refusals import host_may
+from clproof.reference.shapes import Array
+
+_CORNER = (0, 0, 0)
+
+
+class DeviceObjects:
+    """`hosts` has the memory behind each object that was made with CL_MEM_USE_HOST_PTR."""
+
+    def __init__(self, driver: Driver, described: Objects, resources: ExitStack) -> None:
+        self.hosts: dict[int, HostMemory] = {}
+        self._driver, self._described, self._resources = driver, described, resources
+        self._handles: dict[int | None, handles.Buffer | handles.Image] = {}
+
+    def __getitem__(self, index: int | None) -> handles.Buffer | handles.Image:
+        return self._handles[index]
+
+    def buffer(self, index: int | None) -> handles.Buffer:
+        handle = self[index]
+        assert isinstance(handle, handles.Buffer)
+        return handle
+
+    def image(self, index: int | None) -> handles.Image:
+        handle = self[index]
+        assert isinstance(handle, handles.Image)
+        return handle
+
+    def create(self, index: int, contents: Array | None) -> None:
+        """A sub-buffer has no contents of its own, and neither has an object that is invalid."""
+        new, driver = self._described[index], self._driver
+        if isinstance(new, SubBuffer):
+            parent = self.buffer(new.parent)
+            self._keep(index, driver.create_sub_buffer(parent, new.origin, new.size, new.flags))
+            return
+        host = self._host_memory(index, new, contents) if has_host_pointer(new) else None
+        if isinstance(new, Buffer):
+            self._keep(index, driver.create_buffer(new.size, host, new.flags))
+        else:
+            pitches = None if host is None else (new.row_pitch, new.slice_pitch)
+            self._keep(
+                index, driver.create_image(new.shape, new.channels, host, pitches, new.flags)
+            )
+        if host is not None and index not in self.hosts:
+            # The driver has had its chance to copy it.
+            host[:] = POISON
+        elif host is None and contents is not None:
+            if isinstance(new, Buffer):
+                driver.write(self.buffer(index), contents)
+            else:
+                driver.write_image(self.image(index), contents, new.extent, handles.Rectangle())
+
+    def read(self, index: int) -> Array:
+        """All of an object's bytes, by the plainest calls that its flags allow."""
+        driver, described = self._driver, self._described[index]
+        found = np.full(described.size, POISON, np.uint8)
+        if host_may(self._described, index, write=False):
+            if isinstance(described, Image):
+                driver.read_image(self.image(index), found, described.extent, handles.Rectangle())
+            else:
+                driver.read(self.buffer(index), found)
+            return found
+        staging = driver.create_buffer(described.size)
+        try:
+            if isinstance(described, Image):
+                driver.copy_image(self[index], staging, described.extent, _CORNER, 0)
+            else:
+                driver.copy(self.buffer(index), staging, described.size)
+            driver.read(staging, found)
+        finally:
+            driver.release(staging)
+        return found
+
+    def _host_memory(self, index: int, new: Buffer | Image, contents: Array | None) -> Array:
+        box = host_box(new)
+        host = HostMemory(max(box.padded_end, new.size), new.shift)
+        if contents is not None:
+            box.of(host.data)[...] = contents.reshape(box.slices, box.rows, box.width)
+        if "USE_HOST_PTR" in new.flags:
+            self.hosts[index] = host
+        return host.data
+
+    def _keep(self, index: int, handle: handles.Buffer | handles.Image) -> None:
+        self._handles[index] = handle
+        self._resources.callback(self._driver.release, handle)

@@ -1,0 +1,140 @@
+"""A program of raw memory calls, held to the byte-exact model."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from clproof.engine.device import Device
+from clproof.engine.driver import Driver
+from clproof.engine.errors import DeviceLimitError
+from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Violation
+from clproof.harness.cases.memory.deviations import (
+    ACCEPTED,
+    MUST_SUCCEED,
+    STATEMENTS,
+    STRAY,
+    Deviation,
+    Observed,
+)
+from clproof.harness.cases.memory.facts import facts_of
+from clproof.harness.cases.memory.listing import call_name, listing
+from clproof.harness.cases.memory.runner import observe
+from clproof.harness.trail import Trail
+from clproof.reference.memory.program import Image, Program, SubBuffer
+from clproof.reference.memory.refusals import Refusal, refusal
+
+_OUT_OF_ORDER_BIT = 1
+_RACING = (
+    "Commands must take effect in the order that their queues and events give (OpenCL API "
+    'specification, "Command-Queues" and "Event Objects").'
+)
+# The first of these that is part of a call's name gives its section.
+_SECTIONS = {
+    "CreateImage": "Creating Image Objects",
+    "Create": "Creating Buffer Objects",
+    "FillBuffer": "Filling Buffer Objects",
+    "FillImage": "Filling Image Objects",
+    "MapBuffer": "Mapping Buffer Objects",
+    "MapImage": "Mapping Image Objects",
+    "To": "Copying Between Image and Buffer Objects",
+    "Image": "Reading, Writing and Copying Image Objects",
+    "Kernel": "Executing Kernels",
+    "Buffer": "Reading, Writing and Copying Buffer Objects",
+}
+
+
+class MemoryCase(Case, tag="memory", frozen=True):
+    """`alignment` is the base alignment, in bytes, of the device that the program was made for."""
+
+    verdict = "driver"
+
+    program: Program
+    alignment: int
+
+    def execute(self, rig: Rig) -> Observed:
+        self._require(rig.runtime.driver)
+        return observe(rig, self.program)
+
+    def judge(self, observed: Observed, device: Device) -> Judgement:
+        deviations = observed.deviations
+        if observed.racing:
+            # Whatever follows the first may only be its consequence.
+            deviations = sorted(deviations, key=lambda deviation: deviation.step)[:1]
+        violations = [self._violation(deviation, observed.racing) for deviation in deviations]
+        return Judgement(violations, observed.judged, notes=observed.notes)
+
+    def describe(self) -> str:
+        return listing(self.program)
+
+    def place(self, trail: Trail) -> Place:
+        return self._place(max(trail.step, 0))
+
+    def facts(self, trail: Trail) -> Facts:
+        return self._facts(max(trail.step, 0))
+
+    def hazards(self) -> Iterator[tuple[Place, Facts]]:
+        for step in range(len(self.program.steps)):
+            yield self._place(step), self._facts(step)
+
+    def _violation(self, deviation: Deviation, racing: bool) -> Violation:
+        call, variant = self._place(deviation.step)
+        # Anything else is about the valid map that an invalid one was made within.
+        place = call, variant if deviation.rule in (ACCEPTED, STRAY) else "valid"
+        detail, facts = f"line {deviation.step + 1}, {call}: ", self._facts(deviation.step)
+        if racing:
+            detail += f"{deviation.detail}\nAll is right if each command is waited for at once."
+            order = "out-of-order" if self.program.out_of_order else "in-order"
+            return Violation(Rule("misordered", _RACING), detail, ("queues", order), facts=facts)
+        section = next(title for part, title in _SECTIONS.items() if part in call)
+        statement = STATEMENTS.get(deviation.rule, MUST_SUCCEED)
+        rule = Rule(deviation.rule, f'{statement} (OpenCL API specification, "{section}")')
+        return Violation(rule, detail + deviation.detail, place, facts=facts)
+
+    def _refusal(self, step: int) -> Refusal | None:
+        return refusal(self.program.objects, self.program.steps[step], self.alignment)
+
+    def _place(self, step: int) -> Place:
+        due = self._refusal(step)
+        return call_name(self.program.steps[step]), due.reason if due else "valid"
+
+    def _facts(self, step: int) -> Facts:
+        return facts_of(
+            self.program.objects, self.program.steps[step], self._refusal(step), self.alignment
+        )
+
+    def _require(self, driver: Driver) -> None:
+        device, objects = driver.device, self.program.objects
+        if self.program.out_of_order and not driver.query("QUEUE_PROPERTIES") & _OUT_OF_ORDER_BIT:
+            raise DeviceLimitError("the device has no out-of-order queues")
+        sizes = [each.size for each in objects if not isinstance(each, SubBuffer)]
+        if max(sizes) > device.max_allocation or 2 * sum(sizes) > device.global_memory:
+            raise DeviceLimitError("the device has too little memory for the largest programs")
+        for each in objects:
+            if isinstance(each, Image):
+                _require_image(driver, each)
+            elif isinstance(each, SubBuffer):
+                here, there = (
+                    each.origin % a == 0 for a in (device.base_alignment, self.alignment)
+                )
+                if here != there:
+                    raise DeviceLimitError("the device aligns sub-buffers otherwise")
+
+
+def _require_image(driver: Driver, image: Image) -> None:
+    if not driver.device.images:
+        raise DeviceLimitError("the device has no images")
+    formats, limits = _image_support(driver, len(image.shape))
+    if image.channels not in formats:
+        order, kind = image.channels
+        raise DeviceLimitError(f"the device has no {len(image.shape)}-D {order} {kind} images")
+    if any(length > limit for length, limit in zip(image.shape, limits, strict=False)):
+        raise DeviceLimitError("the device's images are too small for the largest programs")
+
+
+@cache
+def _image_support(driver: Driver, dimensions: int) -> tuple[set[tuple[str, str]], list[int]]:
+    names = ["IMAGE2D_MAX_WIDTH", "IMAGE2D_MAX_HEIGHT"]
+    if dimensions == 3:
+        names = ["IMAGE3D_MAX_WIDTH", "IMAGE3D_MAX_HEIGHT", "IMAGE3D_MAX_DEPTH"]
+    formats = driver.image_formats(dimensions)
+    limits = [driver.query(name) for name in names]
+    return formats, limits

@@ -1,0 +1,63 @@
+"""The queues of one run of a program, and the events that order its commands."""
+
+from contextlib import ExitStack
+
+from clproof.engine.driver import Driver
+from clproof.engine.handles import Event, Order, Queue
+from clproof.reference.memory.geometry import store_of
+from clproof.reference.memory.program import Command, Program
+
+OUT_OF_ORDER = "OUT_OF_ORDER_EXEC_MODE_ENABLE"
+
+
+class Queues:
+    """A command waits for each earlier one that it conflicts with and that its queue would not."""
+
+    def __init__(self, driver: Driver, program: Program, resources: ExitStack) -> None:
+        self._driver, self._program, self._resources = driver, program, resources
+        self._queues: dict[int, Queue | None] = {0: None}
+        self._enqueued: list[tuple[Command, Event]] = []
+        if any(command.queue for command in program.commands):
+            second = driver.create_queue([OUT_OF_ORDER] if program.out_of_order else [])
+            resources.callback(driver.release, second)
+            self._queues[1] = second
+
+    def order(self, command: Command) -> Order:
+        """Tell `enqueued` once the driver has taken the command."""
+        awaited = [
+            (earlier.queue, event)
+            for earlier, event in self._enqueued
+            if must_wait(self._program, command, earlier)
+        ]
+        # An event of another queue may be waited for only once that queue has been flushed.
+        for number in {number for number, _ in awaited} - {command.queue}:
+            self._driver.flush(self._queues[number])
+        after = tuple(event for _, event in awaited)
+        return Order(self._queues[command.queue], after, command.blocking, Event())
+
+    def enqueued(self, command: Command, order: Order) -> Event:
+        assert order.signals
+        self._enqueued.append((command, order.signals))
+        self._resources.callback(self._driver.release, order.signals)
+        return order.signals
+
+    def finish(self) -> None:
+        for queue in self._queues.values():
+            self._driver.flush(queue)
+        for queue in self._queues.values():
+            self._driver.finish(queue)
+
+
+def must_wait(program: Program, command: Command, earlier: Command) -> bool:
+    if command.queue == earlier.queue and not (command.queue and program.out_of_order):
+        return False
+
+    def stores(indices: list[int]) -> set[int]:
+        return {store_of(program.objects, index) for index in indices}
+
+    def changed(each: Command) -> set[int]:
+        return set() if each.target.object is None else stores([each.target.object])
+
+    return bool(
+        changed(command) & stores(earlier.objects) or changed(earlier) & stores(command.objects)
+    )

@@ -1,0 +1,313 @@
+"""Runs a program on the device and on the model, side by side."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import numpy as np
+
+from clproof.engine.errors import DriverError
+from clproof.engine.handles import Event, Map
+from clproof.harness.case import Rig
+from clproof.harness.cases.memory import calls
+from clproof.harness.cases.memory.deviations import (
+    ACCEPTED,
+    PITCH,
+    POINTER,
+    STRAY,
+    Deviation,
+    Observed,
+    differences,
+)
+from clproof.harness.cases.memory.host import POISON, HostMemory
+from clproof.harness.cases.memory.listing import call_name, object_name
+from clproof.harness.cases.memory.objects import DeviceObjects
+from clproof.harness.cases.memory.queues import Queues
+from clproof.harness.text import counted
+from clproof.reference.memory.geometry import (
+    Box,
+    box_in_store,
+    box_of,
+    host_box,
+    image_of,
+    store_of,
+)
+from clproof.reference.memory.model import Model
+from clproof.reference.memory.pixels import fill_colour, pixel_size
+from clproof.reference.memory.program import Command, Program, SubBuffer
+from clproof.reference.memory.refusals import Refusal, refusal
+from clproof.reference.shapes import Array
+
+_OUT_OF_MEMORY = ("CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
+
+
+def observe(rig: Rig, program: Program) -> Observed:
+    """First with every byte read back after each step, which names the call that went wrong.
+
+    That waiting would hide faults of order, so a program that passes is run again without it.
+    """
+    observed = Observed()
+    with ExitStack() as resources:
+        _Run(rig, program, observed, resources).stepwise()
+    if not observed.deviations and len(program.commands) > 1:
+        observed.racing = True
+        with ExitStack() as resources:
+            _Run(rig, program, observed, resources).racing()
+    return observed
+
+
+class _Run:
+    def __init__(
+        self, rig: Rig, program: Program, observed: Observed, resources: ExitStack
+    ) -> None:
+        self._rig, self._driver, self._observed = rig, rig.runtime.driver, observed
+        self._program, self._described = program, program.objects
+        self._model = Model(program)
+        self._objects = DeviceObjects(self._driver, program.objects, resources)
+        self._queues = Queues(self._driver, program, resources)
+        self._pending: list[tuple[Event, Callable[[], None]]] = []
+        """The checks of host memory that must wait for a command that did not block."""
+        self._written: list[tuple[int, int, Box]] = []
+        """The step, the store and the bytes of each write since memory was last read back."""
+        self._step = 0
+
+    def stepwise(self) -> None:
+        for index, step in enumerate(self._program.steps):
+            taken = self._take(index)
+            self._settle()
+            # After a call that was wrongly accepted nothing is due.
+            if any(deviation.rule == ACCEPTED for deviation in self._observed.deviations):
+                return
+            creation = not isinstance(step, Command)
+            self._read_back([index] if creation and taken else list(self._model.stores))
+            # Nothing can be learned from commands on an object that was made wrongly.
+            if creation and (self._observed.deviations or not taken):
+                return
+
+    def racing(self) -> None:
+        for index in range(len(self._program.steps)):
+            self._take(index)
+            if index == len(self._described) - 1:
+                self._queues.finish()
+        self._settle()
+        self._read_back(list(self._model.stores))
+
+    def _take(self, index: int) -> bool:
+        """Whether the driver took the call."""
+        self._rig.mark(index)
+        self._step, step = index, self._program.steps[index]
+        due = refusal(self._described, step, self._driver.device.base_alignment)
+        try:
+            if not isinstance(step, Command):
+                self._create(index, valid=not due)
+            elif step.maps:
+                with self._mapped(step, valid=not due):
+                    pass
+            elif step.source:
+                self._transfer(step, valid=not due)
+            else:
+                self._fill(step, valid=not due)
+        except DriverError as error:
+            # A map that should not have been made may well be impossible to undo.
+            if not (due and error.call == "clEnqueueUnmapMemObject"):
+                self._refused(error, due)
+                return False
+        self._observed.judged += 1
+        if due:
+            detail = f"the call returned CL_SUCCESS, where {due.status} is due, because {due.why}"
+            self._report(ACCEPTED, detail)
+        return True
+
+    def _refused(self, error: DriverError, due: Refusal | None) -> None:
+        name = call_name(self._program.steps[self._step])
+        if error.call != name or (not due and error.status in _OUT_OF_MEMORY):
+            raise error
+        self._observed.judged += 1
+        self._model.stores.pop(self._step, None)
+        if not due:
+            self._report(error.status, f"{error}, though the call is valid")
+        elif error.status != due.status:
+            note = f"{name} ({due.reason}) is refused with {error.status}, not {due.status}"
+            self._observed.notes.append(note)
+
+    def _create(self, index: int, valid: bool) -> None:
+        new = self._described[index]
+        owns_bytes = valid and not isinstance(new, SubBuffer)
+        self._objects.create(index, self._model.create(index) if owns_bytes else None)
+        if owns_bytes:
+            self._written.append((index, index, Box.at((0, 0, 0), (new.size, 1, 1))))
+
+    def _transfer(self, command: Command, valid: bool) -> None:
+        side = next((side for side in command.sides if side.object is None), None)
+        if side is None:
+            self._enqueue(command, np.empty(0, np.uint8))
+            if valid:
+                self._model.transfer(command)
+                self._wrote(command)
+            return
+        box = box_of(self._described, command, side)
+        host = HostMemory(max(box.padded_end, box.end, 1), side.shift, side.fenced)
+        reads = side is command.target
+        if not reads:
+            host.data[:] = self._model.fresh(host.data.size)
+        due = host.data.copy()
+        check = partial(self._check_host, self._step, host, due, box if reads and valid else None)
+        try:
+            event = self._enqueue(command, host.data)
+        except DriverError:
+            check()
+            raise
+        if not valid:
+            self._queues.finish()
+            return
+        self._model.transfer(command, due)
+        self._wrote(command)
+        if command.blocking:
+            check()
+        else:
+            self._pending.append((event, check))
+
+    def _check_host(self, step: int, host: HostMemory, due: Array, region: Box | None) -> None:
+        self._compare("host memory", host.data, due, region, step)
+        self._check_guards("host memory", host, step)
+        # It is the application's again: a driver that reads it only now gets poison.
+        host.data[:] = POISON
+
+    def _fill(self, command: Command, valid: bool) -> None:
+        image = image_of(self._described, command)
+        pattern = self._model.fresh(pixel_size(image.channels) if image else command.pattern_size)
+        given = fill_colour(image.channels, pattern) if image else pattern.copy()
+        self._enqueue(command, given)
+        if not image:
+            # The pattern may be reused as soon as the call returns.
+            given[:] = POISON
+        if valid:
+            self._model.fill(command, pattern)
+            self._wrote(command)
+
+    def _enqueue(self, command: Command, host: Array) -> Event:
+        order = self._queues.order(command)
+        calls.enqueue(self._rig.runtime, self._objects, command, host, order)
+        return self._queues.enqueued(command, order)
+
+    @contextmanager
+    def _mapped(self, command: Command, valid: bool) -> Iterator[None]:
+        with ExitStack() as outer:
+            if command.within:
+                outer.enter_context(self._mapped(command.within, valid=True))
+            image, order = image_of(self._described, command), self._queues.order(command)
+            pixel = pixel_size(image.channels) if image else 1
+            mapped = calls.enqueue_map(self._rig.runtime, self._objects, command, pixel, order)
+            event = self._queues.enqueued(command, order)
+            try:
+                if not command.blocking:
+                    self._driver.wait(event)
+                if valid:
+                    self._use(command, mapped)
+                yield
+            finally:
+                order = self._queues.order(command)
+                self._driver.unmap(mapped, order)
+                self._queues.enqueued(command, order)
+
+    def _use(self, command: Command, mapped: Map) -> None:
+        due = self._model.view(command, command.target)
+        slices, rows, width = due.shape
+        image = image_of(self._described, command)
+        dimensions = len(image.shape) if image else 0
+        row_fits = mapped.row_pitch >= width or dimensions < 2
+        slice_fits = mapped.slice_pitch >= mapped.row_pitch * rows or dimensions < 3
+        if not (row_fits and slice_fits) or (dimensions < 3 and mapped.slice_pitch):
+            detail = (
+                f"the map of {counted(rows, 'row')} of {width} bytes in a {dimensions}-D image has "
+                f"the row pitch {mapped.row_pitch} and the slice pitch {mapped.slice_pitch}"
+            )
+            self._report(PITCH, detail)
+            if not (row_fits and slice_fits):
+                return
+        box = Box.at((0, 0, 0), (width, rows, slices), mapped.row_pitch, mapped.slice_pitch)
+        found = box.of(mapped.data)
+        self._check_pointer(command, mapped, box)
+        if "WRITE_INVALIDATE_REGION" not in command.flags:
+            everything = Box.at((0, 0, 0), (due.size, 1, 1))
+            self._compare("the map", found.ravel(), due.ravel(), everything, self._step)
+        if command.writes:
+            # What is left alone of a plain write map must survive it.
+            part = slice(0 if "WRITE_INVALIDATE_REGION" in command.flags else width // 2, None)
+            fresh = self._model.fresh(due.size).reshape(due.shape)
+            found[..., part] = due[..., part] = fresh[..., part]
+            self._wrote(command)
+
+    def _check_pointer(self, command: Command, mapped: Map, found: Box) -> None:
+        store = store_of(self._described, command.objects[0])
+        owner = self._described[store]
+        if store not in self._objects.hosts or isinstance(owner, SubBuffer):
+            return
+        tight, layout = box_in_store(self._described, command, command.target), host_box(owner)
+        x, y, z = command.target.origin
+        if image := image_of(self._described, command):
+            start = x * pixel_size(image.channels) + y * layout.row_pitch + z * layout.slice_pitch
+        else:
+            start = tight.start
+        distance = mapped.data.ctypes.data - self._objects.hosts[store].data.ctypes.data
+        same_rows = found.rows == 1 or found.row_pitch == layout.row_pitch
+        if distance != start:
+            where = f"host_ptr + {distance}" if 0 <= distance < layout.end else "outside host_ptr"
+            self._report(POINTER, f"the map is at {where}, where host_ptr + {start} is due")
+        elif not same_rows or (found.slices > 1 and found.slice_pitch != layout.slice_pitch):
+            detail = (
+                f"the map has the pitches {found.row_pitch} and {found.slice_pitch}, and the host "
+                f"memory {layout.row_pitch} and {layout.slice_pitch}"
+            )
+            self._report(POINTER, detail)
+
+    def _wrote(self, command: Command) -> None:
+        if (index := command.target.object) is not None:
+            box = box_in_store(self._described, command, command.target)
+            self._written.append((self._step, store_of(self._described, index), box))
+
+    def _settle(self) -> None:
+        for event, check in self._pending:
+            self._driver.wait(event)
+            check()
+        self._pending.clear()
+        self._queues.finish()
+
+    def _read_back(self, indices: list[int]) -> None:
+        """The model adopts what it finds, so that later steps are judged on their own."""
+        for index in indices:
+            if index not in self._model.stores:
+                continue
+            name, due = object_name(self._described, index), self._model.stores[index]
+            found = self._objects.read(index)
+            writes = [(step, box) for step, store, box in self._written if store == index]
+            step, region = _last_write(writes, found, due) or (self._step, None)
+            self._compare(name, found, due, region, step)
+            self._model.stores[index] = found
+            if host := self._objects.hosts.get(index):
+                self._check_guards(f"the host memory of {name}", host, self._step)
+        self._written.clear()
+
+    def _compare(self, name: str, got: Array, due: Array, region: Box | None, step: int) -> None:
+        self._observed.judged += due.size
+        for difference in differences(name, got, due, region):
+            self._report(difference.rule, difference.detail, step)
+
+    def _check_guards(self, name: str, host: HostMemory, step: int) -> None:
+        if changed := host.mend_guards():
+            where = f"the first at offset {changed[0]} from its {host.data.size} bytes"
+            self._report(
+                STRAY, f"{counted(len(changed), 'byte')} changed around {name}, {where}", step
+            )
+
+    def _report(self, rule: str, detail: str, step: int | None = None) -> None:
+        deviation = Deviation(self._step if step is None else step, rule, detail)
+        self._observed.deviations.append(deviation)
+
+
+def _last_write(writes: list[tuple[int, Box]], got: Array, due: Array) -> tuple[int, Box] | None:
+    """The latest write to the first wrong byte, or else the latest of all."""
+    if len(writes) > 1:
+        first = np.argmax(got != due, keepdims=True)
+        writes = [write for write in writes if write[1].holds(first).any()] or writes
+    return writes[-1] if writes else None

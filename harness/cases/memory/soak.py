@@ -1,0 +1,217 @@
+"""Create, use and release objects over and over, and watch whether memory comes back."""
+
+import ctypes
+import mmap
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from clproof.engine.device import Device
+from clproof.engine.driver import Driver
+from clproof.engine.errors import DeviceLimitError, DriverError
+from clproof.engine.handles import Event, Order
+from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
+from clproof.harness.trail import Trail
+
+_LEAK = Rule(
+    "leak",
+    "An object must be deleted once it is released and its commands have finished (OpenCL API "
+    'specification, "Retaining and Releasing Memory Objects", and likewise for events and queues).',
+)
+_PATTERN = np.ones(4, np.uint8)
+_IMAGE_WIDTH = 128
+# Less than the smallest block that malloc hands out.
+_LEAST_LEAK = 16
+# Each round has twice the cycles of the last. A pool must be full before they or these bytes end.
+_ROUNDS = 7
+_LARGEST_POOL = 1 << 30
+_MOST_SECONDS = 15
+
+
+def _buffer(driver: Driver, size: int, flags: tuple[str, ...] = ()) -> None:
+    buffer = driver.create_buffer(size, flags=flags)
+    try:
+        driver.fill(buffer, _PATTERN, 0, size)
+        driver.finish()
+    finally:
+        driver.release(buffer)
+
+
+def _sub_buffer(driver: Driver, size: int) -> None:
+    parent = driver.create_buffer(size)
+    part = driver.create_sub_buffer(parent, 0, size)
+    # The parent must then live exactly as long as its sub-buffer.
+    driver.release(parent)
+    driver.fill(part, _PATTERN, 0, size)
+    driver.finish()
+    driver.release(part)
+
+
+def _image(driver: Driver, size: int) -> None:
+    shape, host = (_IMAGE_WIDTH, size // _IMAGE_WIDTH // 4), np.ones(size, np.uint8)
+    image = driver.create_image(shape, ("RGBA", "UNORM_INT8"), host, flags=["COPY_HOST_PTR"])
+    driver.unmap(driver.map_image(image, ["READ"], (0, 0), shape, 4))
+    driver.finish()
+    driver.release(image)
+
+
+def _map(driver: Driver, size: int) -> None:
+    buffer = driver.create_buffer(size)
+    mapped = driver.map(buffer, ["WRITE"], 0, size)
+    mapped.data[:] = 1
+    driver.unmap(mapped)
+    driver.finish()
+    driver.release(buffer)
+
+
+def _events(driver: Driver, size: int) -> None:
+    source, target, filled = driver.create_buffer(size), driver.create_buffer(size), Event()
+    driver.fill(source, _PATTERN, 0, size, Order(signals=filled))
+    driver.copy(source, target, size, order=Order(after=(filled,)))
+    driver.finish()
+    for handle in (filled, source, target):
+        driver.release(handle)
+
+
+def _queue(driver: Driver, size: int) -> None:
+    queue, buffer = driver.create_queue(), driver.create_buffer(size)
+    driver.fill(buffer, _PATTERN, 0, size, Order(queue))
+    driver.finish(queue)
+    driver.release(queue)
+    driver.release(buffer)
+
+
+CYCLES: dict[str, tuple[Callable[[Driver, int], None], str]] = {
+    "buffer": (_buffer, "clCreateBuffer, clEnqueueFillBuffer"),
+    "host-buffer": (
+        lambda driver, size: _buffer(driver, size, ("ALLOC_HOST_PTR",)),
+        "clCreateBuffer(CL_MEM_ALLOC_HOST_PTR), clEnqueueFillBuffer",
+    ),
+    "sub-buffer": (
+        _sub_buffer,
+        "clCreateBuffer, clCreateSubBuffer, release of the parent, clEnqueueFillBuffer",
+    ),
+    "image": (_image, "clCreateImage(CL_MEM_COPY_HOST_PTR), clEnqueueMapImage, unmap"),
+    "map": (_map, "clCreateBuffer, clEnqueueMapBuffer(CL_MAP_WRITE), unmap"),
+    "events": (_events, "two buffers, clEnqueueFillBuffer, clEnqueueCopyBuffer after its event"),
+    "queue": (_queue, "clCreateCommandQueue, clCreateBuffer, clEnqueueFillBuffer"),
+}
+
+
+@dataclass(frozen=True)
+class Round:
+    cycles: int
+    growth: int
+
+
+def _past_any_pool(rounds: list[Round]) -> bool:
+    return len(rounds) >= _ROUNDS or sum(each.growth for each in rounds) >= _LARGEST_POOL
+
+
+class SoakCase(Case, tag="soak", frozen=True):
+    """A pool grows and then stops. Only growth that goes on through every round is a leak."""
+
+    verdict = "driver"
+
+    cycle: str
+    size: int
+    cycles: int
+    """In the first round."""
+
+    def execute(self, rig: Rig) -> list[Round]:
+        driver, cycle = rig.runtime.driver, CYCLES[self.cycle][0]
+        if self.cycle == "image" and not driver.device.images:
+            raise DeviceLimitError("the device has no images")
+        if not Path("/proc/self/statm").exists():
+            raise DeviceLimitError("the system does not tell a process its use of memory")
+
+        def measured(cycles: int) -> Round:
+            before = _memory_in_use()
+            for _ in range(cycles):
+                cycle(driver, self.size)
+            return Round(cycles, max(b - a for a, b in zip(before, _memory_in_use(), strict=True)))
+
+        deadline = time.monotonic() + _MOST_SECONDS
+        measured(self.cycles // 4)
+        rounds = [measured(self.cycles)]
+        while self._grew(rounds[-1]) and not _past_any_pool(rounds) and time.monotonic() < deadline:
+            room = _LARGEST_POOL - sum(each.growth for each in rounds)
+            enough = 2 + room * rounds[-1].cycles // rounds[-1].growth
+            rounds.append(measured(min(2 * rounds[-1].cycles, max(enough, self.cycles))))
+        return rounds
+
+    def judge(self, observed: list[Round], device: Device) -> Judgement:
+        judgement = Judgement(judged=sum(each.cycles for each in observed))
+        if not all(map(self._grew, observed)):
+            return judgement
+        each_cycle = observed[-1].growth // observed[-1].cycles
+        growth = f"the process grows by {each_cycle:,} bytes with each cycle"
+        if _past_any_pool(observed):
+            listed = ", ".join(f"{each.growth:,} bytes in {each.cycles:,}" for each in observed)
+            detail = f"{growth}, and does not stop\nit grew by {listed} cycles"
+            judgement.violations.append(Violation(_LEAK, detail, facts={"leaked": each_cycle}))
+        else:
+            judgement.notes.append(f"{growth}; time ran out before a pool could be ruled out")
+        return judgement
+
+    def _grew(self, during: Round) -> bool:
+        # The few cycles with large objects can show only the loss of such an object.
+        return during.growth >= max(_LEAST_LEAK, self.size // 64) * during.cycles
+
+    def describe(self) -> str:
+        calls = CYCLES[self.cycle][1]
+        return f"over and over, with {self.size:,} bytes: {calls}, clFinish, release of everything"
+
+    def place(self, trail: Trail) -> Place:
+        return "soak", self.cycle
+
+
+class DeviceSoakCase(Case, tag="device-soak", frozen=True):
+    """OpenCL does not tell how much of a device's own memory is free, so use it all twice over.
+
+    Another process may take that memory meanwhile, so a failure alone does not convict the driver.
+    """
+
+    def execute(self, rig: Rig) -> tuple[int, str]:
+        driver = rig.runtime.driver
+        if driver.device.kind == "cpu" or driver.query("HOST_UNIFIED_MEMORY"):
+            raise DeviceLimitError("the device has no memory apart from the host's")
+        size = min(driver.device.max_allocation, driver.device.global_memory // 32) // 4 * 4
+        # If there is no room even for one, that is no leak.
+        _buffer(driver, size)
+        for done in range(size, 2 * driver.device.global_memory, size):
+            try:
+                _buffer(driver, size)
+            except DriverError as error:
+                return done, str(error)
+        return 2 * driver.device.global_memory, ""
+
+    def judge(self, observed: tuple[int, str], device: Device) -> Judgement:
+        done, error = observed
+        detail = f"{error}, after buffers of {done >> 20:,} MiB in all had been released"
+        return Judgement([Violation(_LEAK, detail)] if error else [], judged=1)
+
+    def describe(self) -> str:
+        return "create, fill and release one buffer at a time, to twice the device's memory in all"
+
+    def place(self, trail: Trail) -> Place:
+        return "soak", "device-memory"
+
+
+class _MallocInfo(ctypes.Structure):
+    """glibc's struct mallinfo2: the fifth count is of mapped blocks, the eighth of the others."""
+
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def _memory_in_use() -> tuple[int, int]:
+    """Resident bytes, and those that malloc has handed out: a small leak shows only in these."""
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    if not (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        return resident, 0
+    ask.restype = _MallocInfo
+    counts = ask().counts
+    return resident, counts[4] + counts[7]

@@ -1,0 +1,1 @@
+"""What OpenCL's memory calls mean, byte for byte."""

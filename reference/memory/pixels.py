@@ -1,0 +1,49 @@
+"""Image formats, and the bytes that every driver must carry through an image unchanged."""
+
+import numpy as np
+
+from clproof.reference.shapes import Array
+
+Channels = tuple[str, str]
+
+ORDERS = {"RGBA": (0, 1, 2, 3), "BGRA": (2, 1, 0, 3), "R": (0,), "RG": (0, 1)}
+"""Which components of a colour a pixel holds, in the order of memory."""
+TYPES = {
+    "UNSIGNED_INT8": "u1",
+    "FLOAT": "f4",
+    "HALF_FLOAT": "f2",
+    "UNORM_INT8": "u1",
+    "UNORM_INT16": "u2",
+    "UNSIGNED_INT16": "u2",
+    "UNSIGNED_INT32": "u4",
+    "SIGNED_INT8": "i1",
+    "SIGNED_INT16": "i2",
+    "SIGNED_INT32": "i4",
+}
+# A float or a half that has one of these as its highest byte is finite and normal.
+_TAME = np.array([byte for byte in range(256) if 4 <= byte & 0x7F < 0x7C], np.uint8)
+_TAMED = np.resize(_TAME, 256)
+
+
+def pixel_size(channels: Channels) -> int:
+    return len(ORDERS[channels[0]]) * int(TYPES[channels[1]][1])
+
+
+def tamed(data: Array) -> Array:
+    """Bytes that hold no NaN, infinity or denormal at any offset.
+
+    A driver may copy an image through a kernel, which need not preserve those.
+    """
+    return _TAMED[data]
+
+
+def fill_colour(channels: Channels, pixel: Array) -> Array:
+    """A colour that converts to the bytes `pixel` under every rounding that is allowed."""
+    order, kind = channels
+    values = pixel.view(TYPES[kind])
+    if kind.startswith("UNORM"):
+        # A quarter of a step up, so that rounding toward zero gives the same as to nearest.
+        values = np.minimum((values + 0.25) / np.iinfo(values.dtype).max, 1.0)
+    colour = np.ones(4, f"{values.dtype.kind}4")
+    colour[list(ORDERS[order])] = values
+    return colour
