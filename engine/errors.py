@@ -24,3 +24,7 @@ class HandleError(RuntimeError):
 
 class DeviceLimitError(UnsupportedError):
     """The work needs more than this device offers."""
+
+
+class TensorError(RuntimeError):
+    """A tensor was used in a way that its state does not allow. Nothing was changed."""

@@ -17,11 +17,14 @@ import numpy as np
 import pytest
 
 from clproof.engine.guards import Guarding
+from clproof.harness.cases.lifetime import LifetimeCase
 from clproof.harness.cases.op import Input, OpCase, Precision
 from clproof.harness.cases.survival import SurvivalCase
 from clproof.harness.prover import Prover
+from clproof.reference.lifetime import Step
 
 _EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = -14
+_RESULT_BYTES = 109_200
 
 
 def _convolution() -> dict[str, Any]:
@@ -43,6 +46,20 @@ def test_mali_convolution(prover: Prover, precision: Precision, guarding: Guardi
 def test_mali_failed_read(prover: Prover) -> None:
     call, code = "clEnqueueReadBuffer", _EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
     prover.check([SurvivalCase(**_convolution(), precision="fp16", call=call, code=code)])
+
+
+@pytest.mark.parametrize("exact", [False, True], ids=["pooled", "exact"])
+def test_mali_failed_map(prover: Prover, exact: bool) -> None:
+    """The map of the result fails, and so does the read that stands in for it."""
+    steps = [
+        Step("create", stop=_RESULT_BYTES // 4, value=1),
+        Step("add", value=2),
+        Step("view", failing=(0, 1)),
+        Step("add", value=3),
+        Step("download"),
+        Step("release"),
+    ]
+    prover.check([LifetimeCase([steps], exact)])
 
 
 def test_mali_unknown_build_option(prover: Prover) -> None:
