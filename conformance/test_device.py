@@ -1,0 +1,16 @@
+"""The device's claims, against the specification and against its behaviour."""
+
+import pytest
+
+from clproof.harness.cases.device import PROBES, DeviceCase
+from clproof.harness.known import Defect
+from clproof.harness.prover import Prover
+
+
+@pytest.mark.parametrize("probe", PROBES)
+def test_probe(prover: Prover, probe: str) -> None:
+    prover.check([DeviceCase(probe)])
+
+
+def test_known(prover: Prover, defect: Defect) -> None:
+    prover.recheck(defect)

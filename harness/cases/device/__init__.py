@@ -1,0 +1,31 @@
+"""A device's claims, held against the specification and against its behaviour."""
+
+from clproof.engine.device import Device
+from clproof.harness.case import Case, Judgement, Place, Rig
+from clproof.harness.cases.device import claims, fingerprint, limits
+from clproof.harness.cases.device.bench import Bench
+from clproof.harness.trail import Trail
+
+PROBES = claims.PROBES | limits.PROBES | fingerprint.PROBES
+
+
+class DeviceCase(Case, tag="device", frozen=True):
+    """A probe asks the device what it can do, and then does it; so a name is the whole case."""
+
+    probe: str
+
+    verdict = "driver"
+
+    def execute(self, rig: Rig) -> Judgement:
+        with Bench(rig.runtime) as bench:
+            PROBES[self.probe].run(bench)
+        return bench.judgement
+
+    def judge(self, observed: Judgement, device: Device) -> Judgement:
+        return observed
+
+    def describe(self) -> str:
+        return PROBES[self.probe].description
+
+    def place(self, trail: Trail) -> Place:
+        return self.probe, ""
