@@ -7,11 +7,13 @@ platform, so load only one driver. Times include both transfers.
 """
 
 import argparse
+import multiprocessing
 import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +21,7 @@ import onnx
 import onnxruntime
 from PIL import Image, ImageDraw, ImageFont
 
-from clproof.engine import Session
-
+WARM_UP = 5
 Runner = Callable[[np.ndarray], np.ndarray]
 
 
@@ -31,7 +32,14 @@ def picture(size: int) -> np.ndarray:
     return (np.asarray(image, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1).copy()
 
 
-def tinygrad_runner(model: Path, folder: Path) -> tuple[Runner, str]:
+def clproof_runner(model: Path, precision: str) -> tuple[Runner, str]:
+    from clproof.engine import Session
+
+    session = Session(model, precision=precision, fallback=False)
+    return (lambda x: next(iter(session.run({"x": x}).values()))), session.explain()[3:]
+
+
+def tinygrad_runner(model: Path) -> tuple[Runner, str]:
     os.environ["DEV"] = "CL"
     from tinygrad import Device, Tensor, TinyJit
     from tinygrad.nn.onnx import OnnxRunner
@@ -44,22 +52,30 @@ def tinygrad_runner(model: Path, folder: Path) -> tuple[Runner, str]:
             node.input[1] = ""
         elif node.output[0] in unused:
             proto.graph.node.remove(node)
-    onnx.save(proto, folder / "model.onnx")
-    graph = OnnxRunner(folder / "model.onnx")
+    graph = OnnxRunner(Tensor(proto.SerializeToString(), device="PYTHON"))
     jitted = TinyJit(lambda x: next(iter(graph({"x": x}).values())).realize())
     return (lambda x: jitted(Tensor(x).realize()).numpy()), Device["CL"].device_name
 
 
-def measure(name: str, run: Runner, x: np.ndarray, expected: np.ndarray, repeats: int) -> float:
+ENGINES = {
+    "clproof fp32": partial(clproof_runner, precision="fp32"),
+    "clproof fp16": partial(clproof_runner, precision="fp16"),
+    "tinygrad fp32": tinygrad_runner,
+}
+
+
+def measure(name: str, model: Path, x: np.ndarray, expected: np.ndarray, repeats: int) -> float:
+    run, device = ENGINES[name](model)
     seconds = []
-    for _ in range(5 + repeats):
+    for _ in range(WARM_UP + repeats):
         started = time.perf_counter()
         y = run(x)
         seconds.append(time.perf_counter() - started)
-    low, median, high = (1000 * q for q in statistics.quantiles(seconds[5:], n=4))
+    low, median, high = (1000 * q for q in statistics.quantiles(seconds[WARM_UP:], n=4))
     print(
-        f"{name:<14} {median:8.2f} ms (quartiles {low:.2f}, {high:.2f}); first result "
-        f"{seconds[0]:.1f} s; differs from onnxruntime by {np.abs(y - expected).max():.1e}"
+        f"{name}: {median:.2f} ms (quartiles {low:.2f}, {high:.2f}); first result {seconds[0]:.1f}"
+        f" s; differs from onnxruntime by {np.abs(y - expected).max():.1e}; on {device}",
+        flush=True,
     )
     return median
 
@@ -74,21 +90,12 @@ def main() -> None:
     (expected,) = onnxruntime.InferenceSession(options.model).run(None, {"x": x})
 
     medians = {}
-    for precision in ("fp32", "fp16"):
-        with Session(options.model, precision=precision, fallback=False) as session:
-            medians[precision] = measure(
-                f"clproof {precision}",
-                lambda x: next(iter(session.run({"x": x}).values())),
-                x,
-                expected,
-                options.repeats,
-            )
-            where = session.explain().partition("\n")[0]
-    with tempfile.TemporaryDirectory() as folder:
-        run, device = tinygrad_runner(options.model, Path(folder))
-        peer = measure("tinygrad fp32", run, x, expected, options.repeats)
-    print(f"clproof ran {where}; tinygrad on {device}")
-    print(f"tinygrad's time over clproof's, in fp32: {peer / medians['fp32']:.2f}")
+    for name in ENGINES:
+        # A process each, since the two engines bring different OpenCL loaders.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            timing = process.submit(measure, name, options.model, x, expected, options.repeats)
+            medians[name] = timing.result()
+    print(f"tinygrad / clproof, in fp32: {medians['tinygrad fp32'] / medians['clproof fp32']:.2f}")
 
 
 if __name__ == "__main__":

@@ -15,11 +15,13 @@ def test_generated(prover: Prover, op: str, precision: Precision) -> None:
     prover.search(op_cases(op, precision), STRATEGIES[op].examples)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("op", sorted(STRATEGIES))
 def test_large(prover: Prover, op: str, precision: Precision) -> None:
     prover.search(op_cases(op, precision, large=True), 3)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("workload", LONG_SUMS)
 def test_statistical(prover: Prover, workload: str, precision: Precision) -> None:
     prover.check(statistical_cases(workload, precision))

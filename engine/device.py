@@ -37,6 +37,11 @@ class Device:
         return f"{self.name} ({self.kind}; {self.platform}, driver {self.driver_version}{origin})"
 
     @property
+    def simulated(self) -> bool:
+        """Whether kernels are interpreted, and so run about a thousand times slower."""
+        return self.platform == "Oclgrind"
+
+    @property
     def selector(self) -> str:
         """What to pass as --device to get this device, on any machine that has it."""
         return "embedded" if self.embedded else self.name

@@ -30,6 +30,7 @@ def install(config: pytest.Config) -> None:
     plugins = config.pluginmanager
     if plugins.has_plugin("clproof"):
         return
+    config.addinivalue_line("markers", "heavy: too much arithmetic for a simulated device")
     set_hypothesis_home_dir(cache_dir() / "hypothesis")
     if hasattr(config, "workerinput"):
         settings = msgspec.json.decode(config.workerinput["clproof"], type=Settings)
@@ -58,6 +59,8 @@ class Runner:
     def prover(self, request: pytest.FixtureRequest) -> Prover:
         item, settings = request.node, self._settings
         self._worker = self._worker or Worker(settings.device, settings.timeout, self._defects)
+        if item.get_closest_marker("heavy") and self._worker.device.simulated:
+            pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))
         # A regression case answers for its own report; generated tests pool their findings.
         suite = suite_of(item.path)

@@ -36,6 +36,7 @@ def _convolution() -> dict[str, Any]:
     return {"op": "Conv", "opset": 11, "inputs": inputs, "attributes": {"auto_pad": "SAME_UPPER"}}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("guarding", ["exact", "fenced"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_mali_convolution(prover: Prover, precision: Precision, guarding: Guarding) -> None:
@@ -43,6 +44,7 @@ def test_mali_convolution(prover: Prover, precision: Precision, guarding: Guardi
     prover.check([OpCase(**_convolution(), precision=precision, guarding=guarding)])
 
 
+@pytest.mark.heavy
 def test_mali_failed_read(prover: Prover) -> None:
     call, code = "clEnqueueReadBuffer", _EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
     prover.check([SurvivalCase(**_convolution(), precision="fp16", call=call, code=code)])
@@ -62,6 +64,7 @@ def test_mali_failed_map(prover: Prover, exact: bool) -> None:
     prover.check([LifetimeCase([steps], exact)])
 
 
+@pytest.mark.heavy
 def test_mali_unknown_build_option(prover: Prover) -> None:
     option = "-cl-no-subgroup-ifp"
     prover.check([SurvivalCase(**_convolution(), precision="fp16", build_option=option)])
