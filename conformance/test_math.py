@@ -1,27 +1,35 @@
 """The built-in functions, conversions and samplers that inference leans on."""
 
-import numpy as np
+from collections.abc import Iterator
+from itertools import chain
+
 import pytest
 
 from clproof.conformance.strategies.math_cases import (
-    Access,
     builtin_cases,
-    pixel_cases,
     sampler_cases,
-    whole_builtin_cases,
-    whole_pixel_cases,
+    shuffled_operands,
 )
-from clproof.conformance.strategies.math_values import BLOCK, around_every_half, every_half
-from clproof.harness.cases.math.image import FloatName
+from clproof.conformance.strategies.math_values import (
+    BLOCK,
+    around_every_half,
+    every_half,
+    operands,
+    quiet,
+)
+from clproof.harness.cases.math.image import Access, FloatName, PixelCase
 from clproof.harness.known import Defect
 from clproof.harness.prover import Prover
 from clproof.reference.math.allowed import FLOAT, HALF, TYPES, Claims
 from clproof.reference.math.functions import DEFINITIONS, Function
 from clproof.reference.math.sampler import SAMPLERS
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType
 
-# After ten examples hypothesis begins to vary old ones, which would mostly repeat their data.
-_EXAMPLES = 10
+# Blocks of operands in one case. A conversion has up to ten forms, and so gets fewer.
+_FUNCTION_BLOCKS, _CONVERSION_BLOCKS = 500, 125
+_BATCHES = 6
+_POINTS = 400
+_SIMULATOR_SHARE = 16
 _INTEGERS = [name for name, dtype in TYPES.items() if dtype.kind != "f"]
 _CONVERSIONS = [
     *(("float", result) for result in _INTEGERS),
@@ -42,48 +50,51 @@ def test_function(prover: Prover, function: str, type_name: str) -> None:
     called = Function(function, TYPES[type_name])
     if not called.is_bounded(Claims(prover.device.arithmetic)):
         pytest.skip(f"the specification allows {function} any result here")
-    prover.search(builtin_cases(function, called.result, _size(prover, 320)), _EXAMPLES)
     if called.result == HALF and called.arity == 1:
-        halves = every_half()
-        # Signalling NaNs need not be supported.
-        halves = np.where(np.isnan(halves), HALF.type(np.nan), halves)
-        prover.check(whole_builtin_cases(function, halves, prover.next_seed()))
+        batches = _all_of(prover, quiet(every_half()))
+    else:
+        batches = _drawn(prover, called.result, _FUNCTION_BLOCKS, function, called.arity)
+    prover.check(builtin_cases(function, batches))
 
 
 @pytest.mark.parametrize(("source", "result"), _CONVERSIONS)
 def test_convert(prover: Prover, source: str, result: str) -> None:
     _require(prover, source, result)
-    cases = builtin_cases(f"convert_{result}", TYPES[source], _size(prover, 80))
-    prover.search(cases, 6)
+    if source == "half":
+        batches = _all_of(prover, quiet(every_half()))
+    else:
+        batches = _drawn(prover, TYPES[source], _CONVERSION_BLOCKS)
+    prover.check(builtin_cases(f"convert_{result}", batches))
 
 
 def test_vload_half(prover: Prover) -> None:
-    prover.search(builtin_cases("vload_half", HALF, _size(prover, 80)), _EXAMPLES)
-    prover.check(whole_builtin_cases("vload_half", every_half(), prover.next_seed()))
+    prover.check(builtin_cases("vload_half", _all_of(prover, every_half())))
 
 
 def test_vstore_half(prover: Prover) -> None:
-    prover.search(builtin_cases("vstore_half", FLOAT, _size(prover, 80)), _EXAMPLES)
-    prover.check(whole_builtin_cases("vstore_half", _stored_floats(prover), prover.next_seed()))
+    prover.check(builtin_cases("vstore_half", _floats(prover)))
 
 
 @pytest.mark.parametrize(("stored", "texel"), _PIXELS)
 @pytest.mark.parametrize("access", ["read", "write"])
 def test_pixels(prover: Prover, access: Access, stored: FloatName, texel: FloatName) -> None:
     _require(prover, texel)
-    prover.search(pixel_cases(access, stored, texel, _size(prover, 80)), _EXAMPLES)
-    if stored == "half":
-        values = _stored_floats(prover) if (access, texel) == ("write", "float") else every_half()
-        prover.check(whole_pixel_cases(access, texel, values, prover.next_seed()))
+    source = stored if access == "read" else texel
+    batches = _all_of(prover, every_half()) if source == "half" else _floats(prover)
+    prover.check(PixelCase(access, stored, texel, values) for (values,) in batches)
 
 
 @pytest.mark.parametrize("texel", ["float", "half"])
 def test_samplers(prover: Prover, texel: FloatName) -> None:
     _require(prover, texel)
-    for name, sampler in SAMPLERS.items():
-        # The embedded profile need not filter images of floats or halves.
-        if sampler.filter == "NEAREST" or not prover.device.arithmetic.embedded:
-            prover.search(sampler_cases(name, texel, _size(prover, 8)), 25 if sampler.exact else 8)
+    # The embedded profile need not filter images of floats or halves.
+    filters = ("NEAREST",) if prover.device.arithmetic.embedded else ("NEAREST", "LINEAR")
+    names = [name for name, sampler in SAMPLERS.items() if sampler.filter in filters]
+    prover.check(
+        case
+        for name in names * prover.profile.effort
+        for case in sampler_cases(name, texel, _POINTS, prover.next_seed())
+    )
 
 
 def test_known(prover: Prover, defect: Defect) -> None:
@@ -95,18 +106,19 @@ def _require(prover: Prover, *type_names: str) -> None:
         pytest.skip("the device lacks cl_khr_fp16")
 
 
-def _simulated(prover: Prover) -> bool:
-    if slow := "Oclgrind" in prover.device.platform:
-        prover.note("a simulator is slow, so it gets an eighth of the values")
-    return slow
+def _drawn(
+    prover: Prover, dtype: DType, blocks: int, function: str = "", arity: int = 1
+) -> Iterator[Array]:
+    if "Oclgrind" in prover.device.platform:
+        prover.note(f"a simulator is slow, so it gets 1/{_SIMULATOR_SHARE} of the drawn operands")
+        blocks //= _SIMULATOR_SHARE
+    for _ in range(_BATCHES * prover.profile.effort):
+        yield operands(function, dtype, arity, blocks * BLOCK, prover.next_seed())
 
 
-def _size(prover: Prover, blocks: int) -> int:
-    return BLOCK * (blocks // 8 if _simulated(prover) else blocks)
+def _all_of(prover: Prover, values: Array) -> Iterator[Array]:
+    return shuffled_operands(values, prover.next_seed())
 
 
-def _stored_floats(prover: Prover) -> Array:
-    floats = around_every_half()
-    if _simulated(prover):
-        return np.random.default_rng(prover.next_seed()).permutation(floats)[::8]
-    return floats
+def _floats(prover: Prover) -> Iterator[Array]:
+    return chain(_drawn(prover, FLOAT, _CONVERSION_BLOCKS), _all_of(prover, around_every_half()))

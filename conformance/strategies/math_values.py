@@ -1,7 +1,7 @@
 """Bulk operands from a seed, aimed at the edges of the types and of the functions' algorithms."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +15,6 @@ BLOCK = 48
 _Family: TypeAlias = Callable[[Generator, int, DType], Array]
 
 
-@lru_cache(maxsize=4)
 def operands(function: str, dtype: DType, arity: int, size: int, seed: int) -> Array:
     """Two thirds of the vectors mix values of every sort. The rest keep to one sort, since
     vector code often has a fast path for when all lanes agree."""
@@ -39,8 +38,12 @@ def operands(function: str, dtype: DType, arity: int, size: int, seed: int) -> A
             values[:, places] = random.permutation(pairs, axis=1)[:, : places.size]
         if function == "pown":
             values[1] = np.where(np.abs(values[1].astype(FLOAT)) < 2**31, np.rint(values[1]), 2)
-    # Signalling NaNs need not be supported.
-    return np.where(np.isnan(values), np.copysign(dtype.type(np.nan), values), values)
+    return quiet(values)
+
+
+def quiet(values: Array) -> Array:
+    """Signalling NaNs need not be supported."""
+    return np.where(np.isnan(values), np.copysign(values.dtype.type(np.nan), values), values)
 
 
 def every_half() -> Array:
@@ -55,16 +58,6 @@ def around_every_half() -> Array:
     beyond = np.array([2**16, np.finfo(FLOAT).max, np.inf, np.nan], FLOAT)
     positive = np.concatenate([points, *near, beyond])
     return np.concatenate([positive, -positive])
-
-
-def coarsened(values: Array, bits: int) -> Array:
-    """With at most `bits` bits after the leading one, so that a shrunk case reads easily."""
-    if values.dtype.kind != "f" or bits >= np.finfo(values.dtype).nmant:
-        return values
-    with np.errstate(invalid="ignore"):
-        fraction, exponent = np.frexp(values.astype(np.float64))
-        coarse = np.ldexp(np.trunc(np.ldexp(fraction, bits + 1)), exponent - bits - 1)
-        return coarse.astype(values.dtype)
 
 
 @cache

@@ -19,7 +19,8 @@ from clproof.reference.shapes import Array, DType
 
 Mask: TypeAlias = Array | bool
 FLOAT, HALF = np.dtype(np.float32), np.dtype(np.float16)
-TYPES: dict[str, DType] = {"float": FLOAT, "half": HALF} | {
+TYPES: dict[str, DType] = {"float": FLOAT, "half": HALF}
+TYPES |= {
     prefix + name: np.dtype(f"{prefix}int{bits}")
     for name, bits in (("char", 8), ("short", 16), ("int", 32), ("long", 64))
     for prefix in ("", "u")

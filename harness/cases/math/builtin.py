@@ -1,11 +1,12 @@
 """One built-in function, applied to the same operands in several forms and at several widths."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError
@@ -13,6 +14,7 @@ from clproof.engine.handles import Kernel
 from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
 from clproof.harness.cases.math.device import POISON, half_defines, poisoned, scope
 from clproof.harness.cases.math.results import Results, family, literal
+from clproof.harness.cases.math.shrinking import fewest_vectors, packed, plainest_lanes
 from clproof.harness.trail import Trail
 from clproof.reference.math import builtin
 from clproof.reference.math.allowed import HALF, TYPE_NAMES, Allowed, Builtin, Claims
@@ -58,7 +60,7 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
     @property
     def calls(self) -> list[tuple[str, int]]:
         pairs = [(form, width) for width in self.widths for form in self.forms]
-        return [(form, width) for form, width in pairs if width > 1 or not vectors_only(form)]
+        return [(form, width) for form, width in pairs if width > 1 or not _vectors_only(form)]
 
     def execute(self, rig: Rig) -> Observed:
         with scope(rig.runtime.driver) as device:
@@ -96,9 +98,7 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
         if len(calls) > _CALLS_SHOWN or size > min(self.widths):
             lines.append(f"and so on, for {size:,} elements at widths {self.widths}")
         source = "a buffer" + (f", from element {self.shift} on" if self.shift else "")
-        return "\n".join(
-            [*lines, f"One work-item for each vector loads its operands from {source}."]
-        )
+        return "\n".join([*lines, f"Each work-item loads one vector's operands from {source}."])
 
     def place(self, trail: Trail) -> Place:
         source = family(self.operands.dtype)
@@ -111,6 +111,25 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
 
     def hazards(self) -> Iterable[tuple[Place, Facts]]:
         return [(self.place(Trail()), self._facts(*call)) for call in self.calls]
+
+    def shrink(self, fails: Callable[[Case], bool]) -> None:
+        single = (replace(self, forms=[form], widths=[width]) for form, width in self.calls)
+        case = next(filter(fails, single), None)
+        if case is None:
+            return
+        if case.shift and fails(aligned := replace(case, shift=0)):
+            case = aligned
+
+        def fails_with(values: Array) -> bool:
+            return fails(replace(case, operands=values))
+
+        (width,) = case.widths
+        values = plainest_lanes(fewest_vectors(case.operands, width, fails_with), fails_with)
+        for narrower in WIDTHS[: WIDTHS.index(width)]:
+            if (lanes := packed(values, narrower)) is not None:
+                trial = replace(case, widths=[narrower], operands=lanes)
+                if trial.calls and fails(trial):
+                    return
 
     def _facts(self, form: str, width: int) -> Facts:
         return {
@@ -181,7 +200,7 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
         return f"{name}({', '.join(texts)})"
 
 
-def vectors_only(form: str) -> bool:
+def _vectors_only(form: str) -> bool:
     return form == SCALAR_FORM or _aligned(form)
 
 

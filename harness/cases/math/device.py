@@ -13,7 +13,8 @@ from clproof.engine.handles import Argument, Buffer, Handle, Kernel
 from clproof.reference.shapes import Array, DType, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
-_GROUP_SIZE = 64
+# CPU drivers run work-items in SIMD batches, and the remainder of a group through other code.
+_GROUP_SIZE = 61
 # As a float or a half this is an ordinary number, so an unwritten result does not pass for a NaN.
 POISON = 0xA5
 

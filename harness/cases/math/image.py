@@ -1,21 +1,29 @@
 """Reads and writes of 2-D images: the values of pixels, and samplers at the borders."""
 
+from collections.abc import Callable
+from functools import cache
+from itertools import compress, product
 from typing import ClassVar, Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from clproof.engine.device import Device
+from clproof.engine.driver import Driver
 from clproof.engine.errors import DeviceLimitError
-from clproof.engine.handles import Image, Rectangle
+from clproof.engine.handles import Image, Kernel, Program, Rectangle
 from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
 from clproof.harness.cases.math.device import Scope, half_defines, poisoned, scope
 from clproof.harness.cases.math.results import Results, literal
+from clproof.harness.cases.math.shrinking import fewest_vectors, plainest_lanes
 from clproof.harness.trail import Trail
-from clproof.reference.math.allowed import FLOAT, HALF, TYPE_NAMES, TYPES, Claims
+from clproof.kernels import source
+from clproof.reference.math.allowed import FLOAT, HALF, TYPES, Claims
 from clproof.reference.math.conversions import PixelAccess
 from clproof.reference.math.sampler import SAMPLERS, plausible, sample
 from clproof.reference.shapes import Array, DType
 
+Access = Literal["read", "write"]
 FloatName = Literal["float", "half"]
 _ORDERS = {1: "R", 4: "RGBA"}
 _CHANNEL_TYPES = {FLOAT: "FLOAT", HALF: "HALF_FLOAT"}
@@ -23,9 +31,13 @@ _ROW = 256
 _ADDRESSED = Rule(
     "wrong-pixel",
     "With unnormalized coordinates and the nearest filter, a read gives exactly the pixel at the "
-    "floor of the coordinates. Outside the image CLK_ADDRESS_CLAMP_TO_EDGE gives the nearest "
-    "pixel, and CLK_ADDRESS_CLAMP the border colour: (0, 0, 0, 0) for CL_RGBA and (0, 0, 0, 1) for "
-    'CL_R (OpenCL C, "Addressing and Filter Modes", "Determining the Border Color or Value").',
+    "floor of the coordinates; CLK_ADDRESS_CLAMP_TO_EDGE first moves them into the image "
+    '(OpenCL C, "Addressing and Filter Modes").',
+)
+_BORDER = Rule(
+    "wrong-border",
+    "Outside the image, CLK_ADDRESS_CLAMP gives the border colour: (0, 0, 0, 0) for CL_RGBA and "
+    '(0, 0, 0, 1) for CL_R (OpenCL C, "Determining the Border Color or Value").',
 )
 
 
@@ -34,7 +46,7 @@ class PixelCase(Case, tag="pixel", frozen=True):
 
     verdict: ClassVar[Verdict] = "driver"
 
-    access: Literal["read", "write"]
+    access: Access
     stored: FloatName
     texel: FloatName
     values: np.ndarray
@@ -49,8 +61,7 @@ class PixelCase(Case, tag="pixel", frozen=True):
             points = np.stack(np.divmod(np.arange(count), width)[::-1], axis=1).astype(np.int32)
             return _read(rig, pixels, points, "int_clamp_nearest", texel).ravel()
         with scope(rig.runtime.driver) as device:
-            image, defines = _image(device, pixels), half_defines(rig.runtime.device, texel == HALF)
-            kernel = device.own(rig.runtime.kernel("math_image", "write_pixels", defines))
+            image, kernel = _image(device, pixels), _kernel(device, "write_pixels", texel)
             device.launch(kernel, count, image, device.buffer(values), np.int32(count))
             device.driver.read_image(image, pixels, image.size, Rectangle((0, 0)))
         return pixels.ravel()[: values.size]
@@ -68,6 +79,12 @@ class PixelCase(Case, tag="pixel", frozen=True):
 
     def place(self, trail: Trail) -> Place:
         return f"{self.access}_image{self.texel[0]}", f"{self.stored}-image"
+
+    def shrink(self, fails: Callable[[Case], bool]) -> None:
+        def fails_with(values: Array) -> bool:
+            return fails(replace(self, values=values[0]))
+
+        plainest_lanes(fewest_vectors(self.values[None], 4, fails_with), fails_with)
 
     def _spell(self, vectors: Array) -> str:
         way = "from" if self.access == "read" else "to"
@@ -99,32 +116,26 @@ class SamplerCase(Case, tag="sampler", frozen=True):
 
     def judge(self, observed: Array, device: Device) -> Judgement:
         sampler = SAMPLERS[self.sampler]
-        due = sample(self.pixels, self.points, sampler)
+        due = sample(self.pixels, self.points, sampler).astype(observed.dtype)
         if not sampler.exact:
-            low, high = plausible(self.pixels, self.points, sampler)
-            far = np.flatnonzero(~((low <= observed) & (observed <= high)).all(axis=1))
-            notes = [
-                f"{sampler} reads a CL_{_ORDERS[self.channels]} image far from the specification's "
-                "formula, which has no stated precision for this sampler"
-            ]
-            return Judgement(unjudged=len(due), notes=notes if far.size else [])
-        judgement, wrong = Judgement(judged=len(due)), observed != due
-        groups: dict[tuple[object, ...], Violation] = {}
-        for at in np.flatnonzero(wrong.any(axis=1)):
-            point = self.points[at]
-            facts = {
-                **self.facts(Trail()),
-                "inside": bool(((point >= 0) & (point < (self.width, self.height))).all()),
-                "wrong_channels": "".join(np.array(list("rgba"))[wrong[at]]),
-            }
-            if (key := tuple(facts.values())) not in groups:
-                detail = (
-                    f"{self._spell(point)} gave {literal(observed[at])}; allowed: "
-                    f"{literal(due[at].astype(observed.dtype))}"
-                )
-                groups[key] = Violation(_ADDRESSED, detail, facts=facts)
-        judgement.violations += groups.values()
-        return judgement
+            return self._remarks(observed, due)
+        wrong, size = observed != due, (self.width, self.height)
+        failed = np.flatnonzero(wrong.any(axis=1))
+        outside = (self.points < 0) | (self.points >= size)
+        borders = (outside[:, 0] | outside[:, 1]) & (sampler.addressing == "CLAMP")
+        # A float does not hold every whole number beyond 2**24.
+        reach, violations = self.points.max(axis=1), []
+        keys = np.c_[wrong, borders, reach > 2**24][failed]
+        for key in np.unique(keys, axis=0):
+            group = failed[(keys == key).all(axis=1)]
+            at = group[reach[group].argmin()]
+            channels = "".join(compress("rgba", wrong[at]))
+            facts = {**self.facts(Trail()), "wrong": channels, "least_reach": float(reach[at])}
+            detail = f"{self._outcome(at, observed)}; allowed: {literal(due[at])}"
+            violations.append(
+                Violation(_BORDER if borders[at] else _ADDRESSED, detail, facts=facts)
+            )
+        return Judgement(violations, judged=len(due))
 
     def describe(self) -> str:
         more = f", and at {len(self.points) - 1:,} more points" if len(self.points) > 1 else ""
@@ -132,22 +143,45 @@ class SamplerCase(Case, tag="sampler", frozen=True):
         return f"{self._spell(self.points[0])}{more}\n{contents}"
 
     def place(self, trail: Trail) -> Place:
-        return f"read_image{self.texel[0]}", SAMPLERS[
-            self.sampler
-        ].addressing.lower() or "samplerless"
+        return f"read_image{self.texel[0]}", f"{_ORDERS[self.channels]}-{self.stored}"
 
     def facts(self, trail: Trail) -> Facts:
-        return {
-            "coordinates": TYPE_NAMES[self.points.dtype],
-            "order": _ORDERS[self.channels],
-            "stored": self.stored,
-        }
+        return {"sampler": self.sampler}
+
+    def shrink(self, fails: Callable[[Case], bool]) -> None:
+        def fails_at(points: Array) -> bool:
+            return fails(replace(self, points=points.T.copy()))
+
+        points = fewest_vectors(self.points.T, 1, fails_at)
+        stays_inside = SAMPLERS[self.sampler].stays_inside
+        for size in sorted(product((1, 2, 3), repeat=2), key=sum):
+            near = points.T.clip(0, np.array(size) - 1), points.T.clip(-1, size), points.T
+            for moved in near[:1] if stays_inside else near:
+                small = replace(self, width=size[0], height=size[1])
+                if fails(replace(small, points=np.array(moved, points.dtype, order="C"))):
+                    return
+
+    def _remarks(self, observed: Array, due: Array) -> Judgement:
+        """The specification gives this sampler a formula but no precision, so nothing can fail."""
+        low, high = plausible(self.pixels, self.points, SAMPLERS[self.sampler])
+        judgement = Judgement(unjudged=len(due))
+        for at in np.flatnonzero(~((low <= observed) & (observed <= high)).all(axis=1))[:1]:
+            what = f"normalized or linear reads of {self._layout} images"
+            judgement.notes.append(f"{what} are far from their formula, which has no set precision")
+            judgement.figures[what] = f"{self._outcome(at, observed)}, not {literal(due[at])}"
+        return judgement
+
+    @property
+    def _layout(self) -> str:
+        return f"CL_{_ORDERS[self.channels]}, CL_{_CHANNEL_TYPES[TYPES[self.stored]]}"
+
+    def _outcome(self, at: int, observed: Array) -> str:
+        return f"{self._spell(self.points[at])} gave {literal(observed[at])}"
 
     def _spell(self, point: Array) -> str:
-        layout = f"CL_{_ORDERS[self.channels]}, CL_{_CHANNEL_TYPES[TYPES[self.stored]]}"
         return (
-            f"{self.place(Trail())[0]} at {literal(point)} of a {self.width}x{self.height} "
-            f"{layout} image, with {SAMPLERS[self.sampler]}"
+            f"read_image{self.texel[0]} at {literal(point)} of a {self.width}x{self.height} "
+            f"{self._layout} image, with {SAMPLERS[self.sampler]}"
         )
 
 
@@ -163,11 +197,21 @@ def _image(device: Scope, pixels: Array) -> Image:
     return image
 
 
+def _kernel(device: Scope, name: str, texel: DType) -> Kernel:
+    return device.own(device.driver.create_kernel(_program(device.driver, texel), name))
+
+
+@cache
+def _program(driver: Driver, texel: DType) -> Program:
+    # No -cl-std: with it PoCL 7 declares no image functions, which would hide their own faults.
+    defines = half_defines(driver.device, texel == HALF)
+    return driver.build(source("math_image"), " ".join(f"-D{name}" for name in defines))
+
+
 def _read(rig: Rig, pixels: Array, points: Array, sampler: str, texel: DType) -> Array:
     out = poisoned((len(points), 4), texel)
     with scope(rig.runtime.driver) as device:
-        image, defines = _image(device, pixels), half_defines(rig.runtime.device, texel == HALF)
-        kernel = device.own(rig.runtime.kernel("math_image", sampler, defines))
+        image, kernel = _image(device, pixels), _kernel(device, sampler, texel)
         target = device.buffer(out)
         device.launch(kernel, len(out), image, device.buffer(points), target, np.int32(len(out)))
         device.driver.read(target, out)

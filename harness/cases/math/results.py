@@ -59,9 +59,8 @@ class Results:
             keys = (keys * len(_KINDS) + _kinds(values)) * 2 + np.signbit(values)
         names = [*_OPERAND_NAMES[: len(self.operands)], "got", "due"]
         magnitudes = np.abs(self.operands.astype(np.float64))
-        # A lane can be spoilt by what another one holds. NaN counts as the largest.
-        peaks = np.nan_to_num(magnitudes[0], nan=np.inf, posinf=np.inf)
-        peaks = peaks.reshape(-1, self.width).max(axis=1)
+        # A lane can be spoilt by what another one holds.
+        peaks = np.fmax.reduce(magnitudes[0].reshape(-1, self.width), axis=1)
         for key, first in zip(*np.unique(keys, return_index=True), strict=True):
             group = wrong[keys == key]
             errors = self._ulps(group)
