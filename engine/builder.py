@@ -79,7 +79,11 @@ class Builder:
         return self.checked(Slot(f"a table of {self.node.op}", data.shape, data.dtype, data=data))
 
     def checked(self, slot: Slot) -> Operand:
-        limit = self.runtime.device.max_allocation
+        device = self.runtime.device
+        has_int64 = not device.arithmetic.embedded or "cles_khr_int64" in device.extensions
+        if slot.storage.itemsize == 8 and not has_int64:
+            raise DeviceLimitError("the device has no 64-bit integers (cles_khr_int64)")
+        limit = device.max_allocation
         if prod(slot.shape) > MAX_ELEMENTS or slot.nbytes > limit:
             raise DeviceLimitError(
                 f"{slot.label} ({format_shape(slot.shape)}) is past the limit for one tensor: "

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clproof.engine.cache import cache_dir
+from clproof.engine.cache import writable_folder
 from clproof.engine.device import Device
 from clproof.engine.embedded import is_embedded, name_unknown_cpu
 from clproof.engine.errors import DeviceError, DriverError, HandleError
@@ -48,7 +48,8 @@ _discovery = threading.Lock()
 def _opencl() -> ModuleType:
     """Import pyopencl only when a device is wanted, so that pytest's process never holds it."""
     # A damaged file in PoCL's cache can crash it, so other programs' files are kept out.
-    os.environ.setdefault("POCL_CACHE_DIR", str(cache_dir() / "pocl" / "shared"))
+    if "POCL_CACHE_DIR" not in os.environ:
+        os.environ["POCL_CACHE_DIR"] = str(writable_folder("pocl", "shared"))
     # Otherwise pyopencl keeps a cache of its own for each kernel's argument setter.
     os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
     try:

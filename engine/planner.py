@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from clproof.engine.builder import Builder, Launch, Operand, Step
-from clproof.engine.errors import DeviceLimitError
 from clproof.engine.memory import Slot
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.runtime import Runtime
@@ -120,8 +119,6 @@ class _Planner:
         if position in op.static:
             return self._host[name]
         storage = storage_type(self._dtype(name), self._precision, wide=position in op.wide)
-        if storage.itemsize == 8 and not _has_int64(self._runtime):
-            raise DeviceLimitError("the device has no 64-bit integers (cles_khr_int64)")
         if name in self.made:
             return builder.converted(self.made[name][0], storage)
         if (name, storage) not in self._uploads:
@@ -132,8 +129,3 @@ class _Planner:
                 slot = Slot(label, array.shape, storage, feed=name)
             self._uploads[name, storage] = builder.checked(slot)
         return self._uploads[name, storage]
-
-
-def _has_int64(runtime: Runtime) -> bool:
-    device = runtime.device
-    return not device.arithmetic.embedded or "cles_khr_int64" in device.extensions

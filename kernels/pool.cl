@@ -1,8 +1,15 @@
 #include "common.cl"
 
+// The embedded profile may lack 64-bit integers; the indices are then never asked for.
+#if defined(__EMBEDDED_PROFILE__) && !defined(cles_khr_int64)
+typedef int Index;
+#else
+typedef long Index;
+#endif
+
 // The first NaN wins, else the first of equal maxima. `index_steps` orders the image's elements
 // for the optional second output.
-kernel void max_pool(int items, global const T *x, global T *y, global long *indices,
+kernel void max_pool(int items, global const T *x, global T *y, global Index *indices,
                      int wants_indices, int4 image, int4 positions, int4 window, int4 strides,
                      int4 dilations, int4 before, int4 index_steps) {
     int item = get_global_id(0);

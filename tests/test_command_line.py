@@ -98,8 +98,9 @@ def test_without_a_linker_the_status_is_3_even_with_a_warm_cache(tmp_path):
 
 
 def test_an_unwritable_cache_does_not_stop_a_run(tmp_path):
-    done = clproof(*ONE_TEST, cwd=tmp_path, CLPROOF_CACHE_DIR="/dev/null/cache")
-    assert done.returncode == 0, done.stdout + done.stderr
+    for arguments in (ONE_TEST, ["doctor"]):
+        done = clproof(*arguments, cwd=tmp_path, CLPROOF_CACHE_DIR="/dev/null/cache")
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_new_run_replaces_old_findings_but_not_other_files(tmp_path):

@@ -181,6 +181,18 @@ def test_a_device_with_small_work_groups_gets_smaller_tiles():
     assert [step.group for step in executor.last_run[0].stage.steps] == [16, 16]
 
 
+def test_a_tensor_that_the_device_cannot_hold_is_refused_before_it_is_allocated():
+    runtime = Runtime()
+    embedded = replace(runtime.device.arithmetic, embedded=True)
+    runtime.device = replace(runtime.device, max_allocation=100, arithmetic=embedded)
+    with pytest.raises(UnsupportedError, match=r"input 'x' \(9x3\) is past the limit"):
+        _executor(RELU, runtime).run({"x": np.ones((9, 3), np.float32)})
+    longs = model_of([make_node("Relu", ["x"], ["y"])], {"x": ("int64", [1])}, ["y"])
+    with pytest.raises(UnsupportedError, match="no 64-bit integers"):
+        _executor(longs, runtime).run({"x": np.int64([1])})
+    assert runtime.driver.live(Buffer) == 0
+
+
 def test_only_live_buffers_of_the_same_context_reach_the_driver():
     driver, other = Runtime().driver, Runtime().driver
     target, released = driver.create_buffer(24), driver.create_buffer(24)

@@ -22,7 +22,9 @@ def max_pool(
 ) -> tuple[Operand, Operand]:
     window = Window.over(x.shape[2:], tuple(kernel_shape), **attributes)
     y = builder.output(x.shape[:2] + window.positions, x.storage)
-    indices = builder.output(y.shape if builder.wants(1) else (1,), np.dtype(np.int64))
+    indices = (
+        builder.output(y.shape, np.dtype(np.int64)) if builder.wants(1) else builder.constant(0)
+    )
     window, order = in_3d(window), -1 if storage_order else 1
     builder.launch(
         "max_pool", x.storage, y.size,
