@@ -75,7 +75,7 @@ def test_two_queues(prover: Prover, second: str) -> None:
 @pytest.mark.parametrize("cycle", CYCLES)
 def test_soak(prover: Prover, cycle: str) -> None:
     effort = prover.profile.effort
-    prover.check([SoakCase(cycle, 1024, 400 * effort), SoakCase(cycle, 1 << 20, 16 * effort)])
+    prover.check([SoakCase(cycle, 1024, 2000 * effort), SoakCase(cycle, 1 << 20, 32 * effort)])
 
 
 def test_soak_of_device_memory(prover: Prover) -> None:

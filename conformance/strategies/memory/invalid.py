@@ -113,9 +113,11 @@ def _overlapping_buffers(draw: Commands, call: str) -> Command:
         start + draw.integer(0, n - 1) for start, n in zip(first.origin, region, strict=True)
     )
     if rectangular and draw.flag():
-        # The same corner, by other coordinates.
-        z, rest = divmod(x + y * placed.row_pitch + z * placed.slice_pitch, placed.slice_pitch)
+        # The same corner by other coordinates: the least of each, or all of it in x.
+        offset = x + y * placed.row_pitch + z * placed.slice_pitch
+        z, rest = divmod(offset, placed.slice_pitch)
         y, x = divmod(rest, placed.row_pitch)
+        x, y, z = draw.one_of([(x, y, z), (offset, 0, 0)])
     second = replace(first, origin=(x, y, z))
     size = end(second, region)
     if draw.flag():

@@ -16,8 +16,8 @@ STATEMENTS = {
     STRAY: "A call must change no byte outside its region, and none at all if it is refused.",
     ACCEPTED: "A call that meets one of its listed error conditions must return an error.",
     POINTER: (
-        "The map of an object made with CL_MEM_USE_HOST_PTR must point into that host memory, "
-        "which must then hold the region's bytes."
+        "The map of an object made with CL_MEM_USE_HOST_PTR must be the region's own place in "
+        "that host memory."
     ),
     PITCH: (
         "A map must return a row pitch that holds a row. Its slice pitch must be 0 for a 1-D or "

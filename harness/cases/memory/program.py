@@ -75,6 +75,14 @@ class MemoryCase(Case, tag="memory", frozen=True):
         for step in range(len(self.program.steps)):
             yield self._place(step), self._facts(step)
 
+    def traits(self) -> frozenset[str]:
+        steps = [self._facts(step) for step in range(len(self.program.steps))]
+        return frozenset(
+            name.replace("_", "-")
+            for name in ("sub_buffer", "same_object")
+            if any(facts.get(name) for facts in steps)
+        )
+
     def _violation(self, deviation: Deviation, racing: bool) -> Violation:
         call, variant = self._place(deviation.step)
         # Anything else is about the valid map that an invalid one was made within.
@@ -124,8 +132,7 @@ def _require_image(driver: Driver, image: Image) -> None:
         raise DeviceLimitError("the device has no images")
     formats, limits = _image_support(driver, len(image.shape))
     if image.channels not in formats:
-        order, kind = image.channels
-        raise DeviceLimitError(f"the device has no {len(image.shape)}-D {order} {kind} images")
+        raise DeviceLimitError(f"the device lacks images of {' '.join(image.channels)}")
     if any(length > limit for length, limit in zip(image.shape, limits, strict=False)):
         raise DeviceLimitError("the device's images are too small for the largest programs")
 

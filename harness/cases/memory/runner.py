@@ -9,7 +9,7 @@ import numpy as np
 from clproof.engine.errors import DriverError
 from clproof.engine.handles import Event, Map
 from clproof.harness.case import Rig
-from clproof.harness.cases.memory import calls
+from clproof.harness.cases.memory import calls, maps
 from clproof.harness.cases.memory.deviations import (
     ACCEPTED,
     PITCH,
@@ -28,7 +28,6 @@ from clproof.reference.memory.geometry import (
     Box,
     box_in_store,
     box_of,
-    host_box,
     image_of,
     store_of,
 )
@@ -211,55 +210,25 @@ class _Run:
                 self._queues.enqueued(command, order)
 
     def _use(self, command: Command, mapped: Map) -> None:
-        due = self._model.view(command, command.target)
-        slices, rows, width = due.shape
-        image = image_of(self._described, command)
-        dimensions = len(image.shape) if image else 0
-        row_fits = mapped.row_pitch >= width or dimensions < 2
-        slice_fits = mapped.slice_pitch >= mapped.row_pitch * rows or dimensions < 3
-        if not (row_fits and slice_fits) or (dimensions < 3 and mapped.slice_pitch):
-            detail = (
-                f"the map of {counted(rows, 'row')} of {width} bytes in a {dimensions}-D image has "
-                f"the row pitch {mapped.row_pitch} and the slice pitch {mapped.slice_pitch}"
-            )
-            self._report(PITCH, detail)
-            if not (row_fits and slice_fits):
-                return
-        box = Box.at((0, 0, 0), (width, rows, slices), mapped.row_pitch, mapped.slice_pitch)
-        found = box.of(mapped.data)
-        self._check_pointer(command, mapped, box)
-        if "WRITE_INVALIDATE_REGION" not in command.flags:
+        described = self._described
+        if fault := maps.pitch_fault(described, command, mapped):
+            self._report(PITCH, fault)
+        host = self._objects.hosts.get(store_of(described, command.objects[0]))
+        if host and (fault := maps.pointer_fault(described, command, mapped, host.data)):
+            self._report(POINTER, fault)
+        if not (box := maps.mapped_box(described, command, mapped)):
+            return
+        found, due = box.of(mapped.data), self._model.view(command, command.target)
+        discards = "WRITE_INVALIDATE_REGION" in command.flags
+        if not discards:
             everything = Box.at((0, 0, 0), (due.size, 1, 1))
             self._compare("the map", found.ravel(), due.ravel(), everything, self._step)
         if command.writes:
             # What is left alone of a plain write map must survive it.
-            part = slice(0 if "WRITE_INVALIDATE_REGION" in command.flags else width // 2, None)
+            part = slice(0 if discards else box.width // 2, None)
             fresh = self._model.fresh(due.size).reshape(due.shape)
             found[..., part] = due[..., part] = fresh[..., part]
             self._wrote(command)
-
-    def _check_pointer(self, command: Command, mapped: Map, found: Box) -> None:
-        store = store_of(self._described, command.objects[0])
-        owner = self._described[store]
-        if store not in self._objects.hosts or isinstance(owner, SubBuffer):
-            return
-        tight, layout = box_in_store(self._described, command, command.target), host_box(owner)
-        x, y, z = command.target.origin
-        if image := image_of(self._described, command):
-            start = x * pixel_size(image.channels) + y * layout.row_pitch + z * layout.slice_pitch
-        else:
-            start = tight.start
-        distance = mapped.data.ctypes.data - self._objects.hosts[store].data.ctypes.data
-        same_rows = found.rows == 1 or found.row_pitch == layout.row_pitch
-        if distance != start:
-            where = f"host_ptr + {distance}" if 0 <= distance < layout.end else "outside host_ptr"
-            self._report(POINTER, f"the map is at {where}, where host_ptr + {start} is due")
-        elif not same_rows or (found.slices > 1 and found.slice_pitch != layout.slice_pitch):
-            detail = (
-                f"the map has the pitches {found.row_pitch} and {found.slice_pitch}, and the host "
-                f"memory {layout.row_pitch} and {layout.slice_pitch}"
-            )
-            self._report(POINTER, detail)
 
     def _wrote(self, command: Command) -> None:
         if (index := command.target.object) is not None:
