@@ -97,6 +97,9 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
         """
         return frozenset()
 
+    def shrink(self, fails: Callable[["Case"], bool]) -> None:
+        """For a case that hypothesis did not draw: offer ever smaller ones to `fails`."""
+
     def exports(self) -> dict[str, bytes]:
         """Files for other tools, to lie beside the saved case."""
         return {}

@@ -46,7 +46,7 @@ class Prover:
             search.generate(strategy, examples * self.profile.effort, self.next_seed())
 
     def check(self, cases: Iterable[Case]) -> None:
-        """Run fixed cases. They are not shrunk."""
+        """Run given cases. Only those that can shrink themselves are shrunk."""
         with self._searching() as search:
             search.check(cases)
 

@@ -86,7 +86,8 @@ class Search:
         for signature, sightings in self._sightings.items():
             faults: list[Fault] = []
             unexplained = list(sightings.values())
-            for _ in range(_MOST_FAULTS_IN_A_SIGNATURE if self._rerun else 1):
+            shrinks = self._rerun or _shrinks_itself(unexplained[0].case)
+            for _ in range(_MOST_FAULTS_IN_A_SIGNATURE if shrinks else 1):
                 if unexplained := [s for s in unexplained if not _explains(faults, s.case)]:
                     new = self._shrunk(signature, min(unexplained, key=lambda s: s.rank), faults)
                     faults = [f for f in faults if not _explains([new], f.smallest.case)] + [new]
@@ -130,7 +131,7 @@ class Search:
         return None
 
     def _shrunk(self, signature: Signature, first: Sighting, others: list[Fault]) -> Fault:
-        if self._rerun is None:
+        if self._rerun is None and not _shrinks_itself(first.case):
             return Fault(first, first, self._seen[signature], "a fixed case")
         deadline, failing = time.monotonic() + self._profile.shrink_seconds, [first]
 
@@ -147,13 +148,27 @@ class Search:
                 failing[:] = [min(failing[0], sighting, key=lambda s: s.size), sighting]
                 raise _Fails
 
+        def fails(case: Case) -> bool:
+            with suppress(_Fails):
+                test(case)
+                return False
+            return True
+
         try:
-            with suppress(DeviceError):
-                self._rerun(test)
+            with suppress(DeviceError, _Stop):
+                if self._rerun:
+                    self._rerun(test)
+                else:
+                    first.case.shrink(fails)
+                    raise _Fails
         except _Fails:
-            # Hypothesis ends by running its smallest case.
+            # Either way of shrinking ends on its smallest case.
             return Fault(failing[-1], first, self._seen[signature], "shrunk")
         return Fault(failing[0], first, self._seen[signature], "shrunk as far as time allowed")
+
+
+def _shrinks_itself(case: Case) -> bool:
+    return type(case).shrink is not Case.shrink
 
 
 def _explains(faults: list[Fault], case: Case) -> bool:

@@ -61,8 +61,10 @@ class Worker:
         def give_up(waited: float) -> bool:
             if waited < min(patience, self.timeout):
                 return False
-            signature = Signature(*case.place(child.trail()), HANG.name)
-            return waited >= self.timeout or signature in known_hangs
+            trail = child.trail()
+            signature = Signature(*case.place(trail), HANG.name)
+            listed = any(defect.explains(signature, case.facts(trail)) for defect in self.defects)
+            return waited >= self.timeout or signature in known_hangs or listed
 
         started, keep_child = time.monotonic(), False
         try:
