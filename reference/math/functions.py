@@ -39,7 +39,7 @@ def _always(*operands: Array) -> bool:
 
 
 def _special(*operands: Array) -> Array:
-    return np.logical_or.reduce([(x == 0) | ~np.isfinite(x) for x in operands])
+    return np.asarray(np.any([(x == 0) | ~np.isfinite(x) for x in operands], axis=0))
 
 
 def _special_or_one(x: Array) -> Array:

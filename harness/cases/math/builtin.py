@@ -92,11 +92,14 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
 
     def describe(self) -> str:
         calls, size = self.calls, self.operands.shape[1]
+        # Shrinking leaves 1 in the lanes that do not matter.
+        first = int((self.operands != 1).any(axis=0).argmax())
         lines = [
-            self._spell(form, self.operands[:, :width]) for form, width in calls[:_CALLS_SHOWN]
+            self._spell(form, self.operands[:, first - first % width :][:, :width])
+            for form, width in calls[:_CALLS_SHOWN]
         ]
         if len(calls) > _CALLS_SHOWN or size > min(self.widths):
-            lines.append(f"and so on, for {size:,} elements at widths {self.widths}")
+            lines.append(f"among {size:,} elements, at widths {self.widths}")
         source = "a buffer" + (f", from element {self.shift} on" if self.shift else "")
         return "\n".join([*lines, f"Each work-item loads one vector's operands from {source}."])
 
