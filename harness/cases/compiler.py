@@ -1,0 +1,239 @@
+"""One generated kernel, built and launched through raw calls and judged by the interpreter."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from clproof.engine import handles
+from clproof.engine.device import Device
+from clproof.engine.driver import Driver
+from clproof.engine.errors import DeviceLimitError, DriverError
+from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
+from clproof.harness.trail import Trail
+from clproof.reference.compiler.interpreter import outputs
+from clproof.reference.compiler.printing import INPUT_NAME, parameters, source
+from clproof.reference.compiler.reduction import reduce
+from clproof.reference.compiler.storage import INPUT, POISON
+from clproof.reference.compiler.structure import launch_facts, program_facts, structure
+from clproof.reference.compiler.syntax import ARGUMENTS, Kernel, Launch
+from clproof.reference.shapes import Array
+
+OPTIONS = "-cl-std=CL1.2"
+_COMPUTES = Rule(
+    "wrong-value",
+    "This kernel has one possible result. It has no data race and no undefined operation, its "
+    "arithmetic is exact, and each barrier is reached by all of a work-group or by none of it "
+    '(OpenCL C, "Operators", "Work-Item Functions" and "Synchronization Functions").',
+)
+_BUILDING, _LAUNCHING = ("kernel", "build"), ("kernel", "launch")
+_WORD = 4
+# A miscompiled kernel tends to use ids past the launch's end, and should not damage later cases.
+_GUARD_ROWS = 8192
+_ROWS_SHOWN = 8
+
+_shared: WeakKeyDictionary[Driver, tuple[tuple[Kernel, ...], handles.Program]] = WeakKeyDictionary()
+"""The batch that is under way, with its program."""
+
+
+class KernelCase(Case, tag="kernel", frozen=True):
+    """Runs the kernel at `position`. The cases of one `batch` share a build.
+
+    As each case launches one kernel, a crash or a hang loses no other, and needs no search for
+    its cause.
+    """
+
+    verdict: ClassVar[Verdict] = "driver"
+
+    batch: tuple[Kernel, ...]
+    position: int = 0
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.batch[self.position]
+
+    def execute(self, rig: Rig) -> list[dict[str, Array]]:
+        driver, observed = rig.runtime.driver, []
+        with ExitStack() as held:
+            built = driver.create_kernel(
+                self._program(driver, held), _name(self.kernel, self.position)
+            )
+            held.callback(driver.release, built)
+            _check_limits(driver, built, self.kernel)
+            for step, launch in enumerate(self.kernel.launches):
+                rig.mark(step)
+                observed.append(_run(driver, built, self.kernel, launch))
+        return observed
+
+    def _program(self, driver: Driver, held: ExitStack) -> handles.Program:
+        if driver in _shared and _shared[driver][0] != self.batch:
+            driver.release(_shared.pop(driver)[1])
+        if driver not in _shared:
+            text = "\n".join(
+                source(kernel, _name(kernel, i)) for i, kernel in enumerate(self.batch)
+            )
+            try:
+                _shared[driver] = self.batch, driver.build(text, OPTIONS)
+            except DriverError:
+                if len(self.batch) == 1:
+                    raise
+                # One kernel that does not build must not fail the others.
+                alone = driver.build(
+                    source(self.kernel, _name(self.kernel, self.position)), OPTIONS
+                )
+                held.callback(driver.release, alone)
+                return alone
+        if self.position < len(self.batch) - 1:
+            return _shared[driver][1]
+        last_used = _shared.pop(driver)[1]
+        held.callback(driver.release, last_used)
+        return last_used
+
+    def judge(self, observed: list[dict[str, Array]], device: Device) -> Judgement:
+        judgement = Judgement()
+        for step, (launch, got) in enumerate(zip(self.kernel.launches, observed, strict=True)):
+            for name, due in outputs(self.kernel, launch).items():
+                judgement.judged += due.size
+                if detail := _difference(name, got[name], due):
+                    detail = f"after launch {step + 1}, {detail}"
+                    facts = self._facts(launch)
+                    judgement.violations.append(Violation(_COMPUTES, detail, facts=facts))
+        return judgement
+
+    def describe(self) -> str:
+        kernel = self.kernel
+        lines = [source(kernel, _name(self.kernel, self.position)).rstrip()]
+        lines += [f"// launch {i + 1}: {_words(kernel, x)}" for i, x in enumerate(kernel.launches)]
+        lines.append(
+            f"// Built with {OPTIONS}. Each array that is a parameter has an element for each "
+            f"work-item; outputs start as {POISON:#x}."
+        )
+        if INPUT_NAME in parameters(kernel):
+            lines.append(f"// {INPUT_NAME}[i] = (i + 1) * (i + 1) * (i + 1) * 2654435761u >> 3")
+        if len(self.batch) > 1:
+            lines.append(f"// It is one of the {len(self.batch)} kernels of its program.")
+        return "\n".join(lines)
+
+    def place(self, trail: Trail) -> Place:
+        return _BUILDING if trail.step < 0 else _LAUNCHING
+
+    def facts(self, trail: Trail) -> Facts:
+        # No hazards are declared: few of the kernels that a known crash covers do crash.
+        if trail.step < 0:
+            return program_facts(self.batch)
+        return self._facts(self.kernel.launches[trail.step])
+
+    def _facts(self, launch: Launch) -> Facts:
+        return {**structure(self.kernel), **launch_facts(self.kernel, launch)}
+
+    def traits(self) -> frozenset[str]:
+        facts = structure(self.kernel)
+        present = {
+            "barrier": facts["barrier"],
+            "skippable-barrier": facts["skippable_barrier"],
+            "divergence": facts["divergence_after_skippable_barrier"],
+            "loop": facts["loop"],
+            "private-array": facts["private_array_bytes"],
+            "column": facts.get("local_size_x") == 1 < self.kernel.group_size,
+            "rows": facts.get("rows", 1) > 1,
+            "offset": any(launch.offset for launch in self.kernel.launches),
+        }
+        return frozenset(name for name, holds in present.items() if holds)
+
+    def shrink(self, fails: Callable[[Case], bool]) -> None:
+        def fails_alone(kernel: Kernel) -> bool:
+            return fails(KernelCase((kernel,)))
+
+        # A compiler that dies while it builds a batch may have died of any kernel in it.
+        if culprit := next(filter(fails_alone, (self.kernel, *self.batch)), None):
+            reduce(culprit, fails_alone)
+
+    def exports(self) -> dict[str, bytes]:
+        others = [source(k, _name(k, i)) for i, k in enumerate(self.batch) if i != self.position]
+        return {"kernel.cl": "\n".join([self.describe() + "\n", *others]).encode()}
+
+
+def _name(kernel: Kernel, position: int) -> str:
+    """It differs with the launches, or a driver would reuse code that it made for other ones."""
+    return f"k{position}_{zlib.crc32(repr(kernel.launches).encode()):x}"
+
+
+def _words(kernel: Kernel, launch: Launch) -> str:
+    local = "NULL" if kernel.sizing == "driver" else list(kernel.group)
+    words = [f"global size {list(kernel.global_size(launch))}", f"local size {local}"]
+    if launch.offset:
+        words.append(f"offset {list(launch.offset)}")
+    given = zip(ARGUMENTS, launch.arguments, strict=True)
+    return ", ".join(words + [f"{name} = {v}" for name, v in given if name in parameters(kernel)])
+
+
+def _check_limits(driver: Driver, built: handles.Kernel, kernel: Kernel) -> None:
+    limits = driver.query("MAX_WORK_ITEM_SIZES")
+    if kernel.sizing != "driver" and (
+        kernel.group_size > driver.max_group_size(built)
+        or any(size > limit for size, limit in zip(kernel.group, limits, strict=False))
+    ):
+        raise DeviceLimitError("a work-group is larger than the device allows for its kernel")
+    words = sum(kernel.group_size * memory.width for memory in kernel.memories if memory.local)
+    if words * _WORD > driver.device.local_memory:
+        raise DeviceLimitError("a kernel needs more local memory than the device has")
+    for launch in kernel.launches:
+        reach = np.add(kernel.global_size(launch), launch.offset or 0).max()
+        if int(reach) >= 2 ** driver.query("ADDRESS_BITS"):
+            raise DeviceLimitError("a launch's ids do not fit the device's size_t")
+
+
+def _run(driver: Driver, built: handles.Kernel, kernel: Kernel, launch: Launch) -> dict[str, Array]:
+    rows = kernel.working_items(launch) + _GUARD_ROWS
+    results = {
+        memory.name: np.full((rows, memory.width), POISON, np.uint32)
+        for memory in kernel.memories
+        if memory.space == "global"
+    }
+    given: dict[str, handles.Argument] = {
+        name: np.uint32(value) for name, value in zip(ARGUMENTS, launch.arguments, strict=True)
+    }
+    for memory in kernel.memories:
+        if memory.space == "argument":
+            given[memory.name] = handles.Local(kernel.group_size * memory.width * _WORD)
+    with ExitStack() as held:
+        buffers = {}
+        for name, data in {**results, INPUT_NAME: INPUT}.items():
+            given[name] = buffers[name] = driver.create_buffer(data.nbytes)
+            held.callback(driver.release, buffers[name])
+            driver.write(buffers[name], data)
+        driver.set_arguments(built, *(given[name] for name in parameters(kernel)))
+        group = None if kernel.sizing == "driver" else kernel.group
+        # Only its event tells a launch that failed from one that wrote nothing.
+        done = handles.Event()
+        order = handles.Order(signals=done)
+        driver.launch(built, kernel.global_size(launch), group, launch.offset, order)
+        held.callback(driver.release, done)
+        driver.wait(done)
+        for name, data in results.items():
+            driver.read(buffers[name], data)
+    return results
+
+
+def _difference(name: str, got: Array, due: Array) -> str:
+    """`got` has guard rows after those of `due`."""
+    padded = np.full_like(got, POISON)
+    padded[: len(due)] = due
+    wrong = np.flatnonzero((got != padded).any(axis=1))
+    if not wrong.size:
+        return ""
+
+    def shown(row: Array) -> str:
+        words = ["unwritten" if word == POISON else str(word) for word in row]
+        return words[0] if len(words) == 1 else f"({', '.join(words)})"
+
+    lines = [
+        f"{name}[{i}]{', past the end,' * int(i >= len(due))} is {shown(got[i])} "
+        f"and must be {shown(padded[i])}"
+        for i in wrong[:_ROWS_SHOWN]
+    ]
+    lines[0] += f" ({wrong.size:,} wrong; {name} has {len(due):,} elements)"
+    return "\n".join(lines)

@@ -1,0 +1,178 @@
+"""What a kernel is made of, in the terms that a known defect's predicate can use."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from clproof.reference.compiler.operators import CHOICE, CONNECTIVES
+from clproof.reference.compiler.syntax import (
+    GID,
+    LID,
+    Apply,
+    Assign,
+    Barrier,
+    Block,
+    Expression,
+    If,
+    Input,
+    Jump,
+    Kernel,
+    Launch,
+    Load,
+    Loop,
+    Name,
+    Query,
+    Statement,
+    Store,
+    Swizzle,
+    Vector,
+    walk,
+    width_of,
+)
+
+_WORD = 4
+
+
+class _Placed(NamedTuple):
+    statement: Statement
+    around: tuple[If | Loop, ...]
+
+
+def launch_facts(kernel: Kernel, launch: Launch) -> dict[str, int]:
+    sizes = kernel.global_size(launch)
+    offset = launch.offset or (0,) * len(sizes)
+    return {
+        "largest_offset": max(offset),
+        "largest_global_size": max(sizes),
+        "largest_global_id": max(map(sum, zip(sizes, offset, strict=True))) - 1,
+    }
+
+
+def program_facts(kernels: tuple[Kernel, ...]) -> dict[str, bool]:
+    """What a failure of the build can be put down to."""
+    literals = [n for n in walk(kernels) if isinstance(n, Vector) and len(n.parts) > 1]
+    return {
+        "swizzled_constant_in_vector_literal": any(
+            isinstance(part, Swizzle)
+            and not any(isinstance(n, Name | Query | Input | Load) for n in walk(part))
+            for literal in literals
+            for part in literal.parts
+        )
+    }
+
+
+def structure(kernel: Kernel) -> dict[str, bool | int]:
+    """A barrier is `skippable` if it is in a conditional or a loop, or follows a return."""
+    placed = list(_placed(kernel.body, ()))
+    varying = _Varying(kernel, placed)
+    barriers = [i for i, p in enumerate(placed) if isinstance(p.statement, Barrier)]
+    returns = [i for i, p in enumerate(placed) if p.statement == Jump("return")]
+    skippable = [i for i in barriers if placed[i].around or any(r < i for r in returns)]
+    nodes = list(walk(kernel))
+    asked = {n.dimension for n in nodes if isinstance(n, Query) and n.function == "get_global_id"}
+    loops = [p for p in placed if isinstance(p.statement, Loop)]
+
+    def follows(later: int, earlier: int) -> bool:
+        shared = set(placed[later].around) & set(placed[earlier].around)
+        return later > earlier or any(isinstance(outer, Loop) for outer in shared)
+
+    return {
+        "barrier": bool(barriers),
+        "loop": bool(loops),
+        "skippable_barrier": bool(skippable),
+        "barrier_in_conditional": any(
+            isinstance(outer, If) for i in barriers for outer in placed[i].around
+        ),
+        "divergence_after_skippable_barrier": any(
+            varying.branches(p.statement) and any(follows(i, barrier) for barrier in skippable)
+            for i, p in enumerate(placed)
+        ),
+        "loop_in_divergent_loop": any(
+            isinstance(outer, Loop) and varying.diverges(outer) for p in loops for outer in p.around
+        ),
+        "get_global_id": bool(asked) or not kernel.by_group,
+        "global_ids_in_expressions": len(asked),
+        "max_of_vector_and_scalar": any(
+            isinstance(n, Apply) and n.operator == "relu" and width_of(n, kernel) > 1 for n in nodes
+        ),
+        "private_array_lanes": max((m.width for m in kernel.memories if m.length), default=0),
+        "private_array_bytes": sum(m.length * m.width * _WORD for m in kernel.memories),
+        "load_kept_across_barrier": any(
+            _keeps_load(kernel, p.statement) and any(follows(barrier, i) for barrier in barriers)
+            for i, p in enumerate(placed)
+        ),
+        **_group_facts(kernel),
+    }
+
+
+def _group_facts(kernel: Kernel) -> dict[str, bool | int]:
+    """A row runs along the first side of the work-group that is longer than 1."""
+    if kernel.sizing == "driver":
+        return {"driver_picks_local_size": True, "dimensions": len(kernel.group)}
+    row = next((side for side in kernel.group if side > 1), 1)
+    return {
+        "local_size_x": kernel.group[0],
+        "group_size": kernel.group_size,
+        "row_length": row,
+        "rows": kernel.group_size // row,
+    }
+
+
+def _keeps_load(kernel: Kernel, statement: Statement) -> bool:
+    """Whether something that is read from an array stays in private memory."""
+    private = isinstance(statement, Assign) or (
+        isinstance(statement, Store) and kernel.memory(statement.memory).space == "private"
+    )
+    return private and any(isinstance(node, Load) for node in walk(statement))
+
+
+def _placed(block: Block, around: tuple[If | Loop, ...]) -> Iterator[_Placed]:
+    """Each statement in the order of the text, with the conditionals and loops around it."""
+    for statement in block:
+        yield _Placed(statement, around)
+        if isinstance(statement, If):
+            yield from _placed(statement.then + statement.otherwise, (*around, statement))
+        elif isinstance(statement, Loop):
+            yield from _placed(statement.body, (*around, statement))
+
+
+class _Varying:
+    """What may differ between the work-items of a group. Whatever is read from an array may."""
+
+    def __init__(self, kernel: Kernel, placed: list[_Placed]) -> None:
+        self._names = {LID.name, GID.name}
+        self._names |= {v.name for v in kernel.variables if self._varies(v.initial)}
+        known = 0
+        while known < (known := len(self._names)):
+            for statement, around in placed:
+                divergent = any(map(self.diverges, around))
+                if isinstance(statement, Assign) and (divergent or self._varies(statement.value)):
+                    self._names.add(statement.variable)
+                elif isinstance(statement, Loop) and self._varies(statement.bound):
+                    self._names.add(statement.counter)
+
+    def diverges(self, control: If | Loop) -> bool:
+        if isinstance(control, If):
+            return self._varies(control.condition)
+        return self._varies(control.bound) or any(
+            isinstance(statement, Jump) and any(map(self.diverges, around))
+            for statement, around in _placed(control.body, ())
+        )
+
+    def branches(self, statement: Statement) -> bool:
+        """Whether work-items may part ways here, be it within an expression."""
+        if isinstance(statement, If | Loop) and self.diverges(statement):
+            return True
+        return isinstance(statement, Assign | Store) and any(
+            isinstance(node, Apply)
+            and node.operator in (CHOICE, *CONNECTIVES)
+            and self._varies(node.operands[0])
+            for node in walk(statement)
+        )
+
+    def _varies(self, expression: Expression) -> bool:
+        return any(
+            isinstance(node, Load)
+            or (isinstance(node, Name) and node.name in self._names)
+            or (isinstance(node, Query) and node.function in ("get_local_id", "get_global_id"))
+            for node in walk(expression)
+        )
