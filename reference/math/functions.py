@@ -39,7 +39,7 @@ def _always(*operands: Array) -> bool:
 
 
 def _special(*operands: Array) -> Array:
-    return np.asarray(np.any([(x == 0) | ~np.isfinite(x) for x in operands], axis=0))
+    return np.logical_or.reduce([(x == 0) | ~np.isfinite(x) for x in operands])
 
 
 def _special_or_one(x: Array) -> Array:
@@ -51,7 +51,7 @@ def _special_or_base_one(x: Array, y: Array) -> Array:
 
 
 def _not_finite(*operands: Array) -> Array:
-    return ~np.isfinite(operands).all(axis=0)
+    return ~np.asarray(np.isfinite(operands).all(axis=0))
 
 
 def _powr(x: Array, y: Array) -> Array:
