@@ -148,6 +148,9 @@ class Results:
             return Exit.FINDINGS
         if self.count("no-device"):
             return Exit.NO_DEVICE
+        # A second signal can stop pytest before it has told anyone of the first.
+        if not self.complete:
+            return Exit.INTERRUPTED
         return Exit.CLEAN if self.count("passed") else Exit.USAGE
 
 

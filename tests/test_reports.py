@@ -102,5 +102,10 @@ def test_known_defects_are_skipped_and_one_that_is_gone_says_so(results, tmp_pat
 )
 def test_exit_status(results, statuses, status):
     results.tests = [TestRecord(f"ops/{name}", name) for name in statuses]
-    results.end = EndRecord(1.0)
+    results.end, results.run.planned = EndRecord(1.0), len(statuses)
     assert results.exit_status() == status
+
+
+def test_a_run_that_ends_short_of_its_tests_never_passes(results):
+    results.tests, results.end = [TestRecord("ops/one")], EndRecord(1.0)
+    assert (results.run.planned, results.exit_status()) == (2, Exit.INTERRUPTED)
