@@ -9,7 +9,6 @@ from clproof.conformance.strategies.memory import (
     single_calls,
 )
 from clproof.conformance.strategies.memory.invalid import SPOILERS
-from clproof.engine.device import Device
 from clproof.harness.cases.memory.bandwidth import BandwidthCase
 from clproof.harness.cases.memory.soak import CYCLES, DeviceSoakCase, SoakCase
 from clproof.harness.known import Defect
@@ -21,10 +20,6 @@ _BUFFER_CALLS = [call for call in SIDES if "Image" not in call]
 _MEDIUM = range(12, 21)
 _LARGE = range(21, 24)
 _HUGE = range(24, 26)
-
-
-def _simulated(device: Device) -> bool:
-    return "Oclgrind" in device.platform
 
 
 @pytest.mark.parametrize("call", SIDES)
@@ -40,7 +35,7 @@ def test_within_one_buffer(prover: Prover, call: str) -> None:
 @pytest.mark.parametrize("call", SIDES)
 def test_large(prover: Prover, call: str) -> None:
     alignment = prover.device.base_alignment
-    if _simulated(prover.device) and call in ("NDRangeKernel", "FillBuffer", "FillImage"):
+    if prover.device.simulated and call in ("NDRangeKernel", "FillBuffer", "FillImage"):
         prover.note("a simulator takes too long over more than some KiB of this call")
         prover.search(single_calls(call, alignment, range(12, 14)), 4)
         return
@@ -66,10 +61,13 @@ def test_sequence(prover: Prover, objects: str) -> None:
 def test_two_queues(prover: Prover, second: str) -> None:
     alignment, out_of_order = prover.device.base_alignment, second == "out-of-order"
     calls = list(SIDES) if prover.device.images else _BUFFER_CALLS
-    prover.search(sequences(calls, alignment, 2, out_of_order), 40)
+    prover.search(sequences(calls, alignment, 2, out_of_order), 60)
     # Commands that last long enough for one that does not wait to overtake them.
-    slow = range(12, 13) if _simulated(prover.device) else range(17, 20)
-    prover.search(sequences(_BUFFER_CALLS, alignment, 2, out_of_order, slow), 20)
+    slow = range(17, 20)
+    if prover.device.simulated:
+        prover.note("on a simulator, the commands move only some KiB")
+        slow = range(12, 13)
+    prover.search(sequences(_BUFFER_CALLS, alignment, 2, out_of_order, slow), 15)
 
 
 @pytest.mark.parametrize("cycle", CYCLES)

@@ -274,14 +274,14 @@ class Driver:
         """A place in an image is an origin; in a buffer, an offset."""
         cl, sides = self._cl._cl, (self._get(source), self._get(target))
         if isinstance(source, Buffer):
-            copy, where = cl._enqueue_copy_buffer_to_image, (at_source, at_target, region)
-            self._enqueue("CopyBufferToImage", order, copy, *sides, *where)
+            call, copy = "CopyBufferToImage", cl._enqueue_copy_buffer_to_image
+            self._enqueue(call, order, copy, *sides, at_source, at_target, region)
         elif isinstance(target, Buffer):
-            copy, where = cl._enqueue_copy_image_to_buffer, (at_source, region, at_target)
-            self._enqueue("CopyImageToBuffer", order, copy, *sides, *where)
+            call, copy = "CopyImageToBuffer", cl._enqueue_copy_image_to_buffer
+            self._enqueue(call, order, copy, *sides, at_source, region, at_target)
         else:
-            copy = cl._enqueue_copy_image
-            self._enqueue("CopyImage", order, copy, *sides, at_source, at_target, region)
+            call, copy = "CopyImage", cl._enqueue_copy_image
+            self._enqueue(call, order, copy, *sides, at_source, at_target, region)
 
     def fill_image(
         self, image: Image, colour: Array, origin: Shape, region: Shape, order: Order = IN_ORDER

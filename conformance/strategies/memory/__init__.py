@@ -57,7 +57,7 @@ def sequences(
         order = {"queue": commands.integer(0, queues - 1), "blocking": commands.rarely(6)}
         return replace(drawn, within=drawn.within and replace(drawn.within, **order), **order)
 
-    return _case(commands, draw(st.lists(command(), min_size=1, max_size=10)), out_of_order)
+    return _case(commands, draw(st.lists(command(), min_size=queues, max_size=10)), out_of_order)
 
 
 def _case(drawn: Commands, commands: list[Command], out_of_order: bool = False) -> MemoryCase:

@@ -17,6 +17,7 @@ from clproof.harness.cases.memory.deviations import (
 )
 from clproof.harness.cases.memory.facts import facts_of
 from clproof.harness.cases.memory.listing import call_name, listing
+from clproof.harness.cases.memory.queues import BALLAST
 from clproof.harness.cases.memory.runner import observe
 from clproof.harness.trail import Trail
 from clproof.reference.memory.program import Image, Program, SubBuffer
@@ -90,6 +91,8 @@ class MemoryCase(Case, tag="memory", frozen=True):
         detail, facts = f"line {deviation.step + 1}, {call}: ", self._facts(deviation.step)
         if racing:
             detail += f"{deviation.detail}\nAll is right if each command is waited for at once."
+            if any(command.queue for command in self.program.commands):
+                detail += f" A fill of {BALLAST >> 20} MiB elsewhere held the first command back."
             order = "out-of-order" if self.program.out_of_order else "in-order"
             return Violation(Rule("misordered", _RACING), detail, ("queues", order), facts=facts)
         section = next(title for part, title in _SECTIONS.items() if part in call)

@@ -2,12 +2,15 @@
 
 from contextlib import ExitStack
 
+import numpy as np
+
 from clproof.engine.driver import Driver
 from clproof.engine.handles import Event, Order, Queue
 from clproof.reference.memory.geometry import store_of
 from clproof.reference.memory.program import Command, Program
 
 OUT_OF_ORDER = "OUT_OF_ORDER_EXEC_MODE_ENABLE"
+BALLAST = 16 << 20
 
 
 class Queues:
@@ -21,6 +24,17 @@ class Queues:
             second = driver.create_queue([OUT_OF_ORDER] if program.out_of_order else [])
             resources.callback(driver.release, second)
             self._queues[1] = second
+
+    def hold_back(self) -> None:
+        """Keep the first command's queue busy, so that one that does not wait for it overtakes."""
+        driver = self._driver
+        if len(self._queues) == 1 or driver.device.simulated:
+            return
+        queue = self._queues[self._program.commands[0].queue]
+        ballast = driver.create_buffer(BALLAST)
+        self._resources.callback(driver.release, ballast)
+        driver.fill(ballast, np.ones(1, np.uint8), 0, BALLAST, Order(queue))
+        driver.flush(queue)
 
     def order(self, command: Command) -> Order:
         """Tell `enqueued` once the driver has taken the command."""

@@ -88,6 +88,7 @@ class _Run:
             self._take(index)
             if index == len(self._described) - 1:
                 self._queues.finish()
+                self._queues.hold_back()
         self._settle()
         self._read_back(list(self._model.stores))
 
@@ -124,7 +125,7 @@ class _Run:
         self._observed.judged += 1
         self._model.stores.pop(self._step, None)
         if not due:
-            self._report(error.status, f"{error}, though the call is valid")
+            self._report(error.status, f"the call is valid, and returned {error.status}")
         elif error.status != due.status:
             note = f"{name} ({due.reason}) is refused with {error.status}, not {due.status}"
             self._observed.notes.append(note)
