@@ -252,7 +252,7 @@ def test_a_generated_kernel_shrinks_to_a_few_lines_in_few_tries():
 
     def fails(kernel):
         tries.append(kernel)
-        return structure(kernel)["barrier_in_conditional"]
+        return structure(kernel)["conditional_barrier"]
 
     kernels = [case.kernel for case in kernel_cases(1, 6, "barriers-in-conditionals", 64)]
     largest = max(filter(fails, kernels), key=lambda k: len(source(k, "k")))
@@ -269,11 +269,12 @@ def test_structural_facts():
     for body, diverges in [
         ((If(N, (Barrier(), branch)),), True),
         ((branch, If(N, (Barrier(),))), False),
-        ((Loop("for", "i", N, (branch, Barrier())),), True),
+        ((Loop("for", "i", N, (branch, Barrier())),), False),
+        ((Loop("for", "i", N, (branch, Barrier(), If(N, (Jump("break"),)))),), True),
         ((If(N, (Barrier(), If(A, (show(ONE),)))),), False),
         ((If(LID, (Assign("a", ONE),)), If(N, (Barrier(), If(A, (show(ONE),))))), True),
     ]:
-        assert structure(kernel(*body))["divergence_after_skippable_barrier"] == diverges
+        assert structure(kernel(*body))["divergence_after_conditional_barrier"] == diverges
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """One generated kernel, built and launched through raw calls and judged by the interpreter."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -121,10 +121,14 @@ class KernelCase(Case, tag="kernel", frozen=True):
         return _BUILDING if trail.step < 0 else _LAUNCHING
 
     def facts(self, trail: Trail) -> Facts:
-        # No hazards are declared: few of the kernels that a known crash covers do crash.
         if trail.step < 0:
             return program_facts(self.batch)
         return self._facts(self.kernel.launches[trail.step])
+
+    def hazards(self) -> Iterable[tuple[Place, Facts]]:
+        """A build that crashed would crash for the whole batch. Launches are not avoided, since
+        few of the kernels that a known crash covers do crash."""
+        return [(_BUILDING, program_facts(self.batch))]
 
     def _facts(self, launch: Launch) -> Facts:
         return {**structure(self.kernel), **launch_facts(self.kernel, launch)}
@@ -134,7 +138,7 @@ class KernelCase(Case, tag="kernel", frozen=True):
         present = {
             "barrier": facts["barrier"],
             "skippable-barrier": facts["skippable_barrier"],
-            "divergence": facts["divergence_after_skippable_barrier"],
+            "divergence": facts["divergence_after_conditional_barrier"],
             "loop": facts["loop"],
             "private-array": facts["private_array_bytes"],
             "column": facts.get("local_size_x") == 1 < self.kernel.group_size,

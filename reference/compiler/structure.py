@@ -61,33 +61,39 @@ def program_facts(kernels: tuple[Kernel, ...]) -> dict[str, bool]:
 
 
 def structure(kernel: Kernel) -> dict[str, bool | int]:
-    """A barrier is `skippable` if it is in a conditional or a loop, or follows a return."""
-    placed = list(_placed(kernel.body, ()))
+    """A barrier is `conditional` if it is in an `if` or follows a jump, and `skippable` if it is
+    conditional or in a loop."""
+    placed, nodes = list(_placed(kernel.body, ())), list(walk(kernel))
     varying = _Varying(kernel, placed)
-    barriers = [i for i, p in enumerate(placed) if isinstance(p.statement, Barrier)]
-    returns = [i for i, p in enumerate(placed) if p.statement == Jump("return")]
-    skippable = [i for i in barriers if placed[i].around or any(r < i for r in returns)]
-    nodes = list(walk(kernel))
-    asked = {n.dimension for n in nodes if isinstance(n, Query) and n.function == "get_global_id"}
-    loops = [p for p in placed if isinstance(p.statement, Loop)]
+
+    def where(kind: type) -> list[int]:
+        return [i for i, p in enumerate(placed) if isinstance(p.statement, kind)]
 
     def follows(later: int, earlier: int) -> bool:
-        shared = set(placed[later].around) & set(placed[earlier].around)
+        shared = {placed[later].statement, *placed[later].around} & set(placed[earlier].around)
         return later > earlier or any(isinstance(outer, Loop) for outer in shared)
 
+    barriers, loops = where(Barrier), where(Loop)
+    conditional = [
+        i
+        for i in barriers
+        if any(isinstance(outer, If) for outer in placed[i].around)
+        or any(follows(i, jump) and _may_skip(placed[jump], placed[i]) for jump in where(Jump))
+    ]
+    asked = {n.dimension for n in nodes if isinstance(n, Query) and n.function == "get_global_id"}
     return {
         "barrier": bool(barriers),
         "loop": bool(loops),
-        "skippable_barrier": bool(skippable),
-        "barrier_in_conditional": any(
-            isinstance(outer, If) for i in barriers for outer in placed[i].around
-        ),
-        "divergence_after_skippable_barrier": any(
-            varying.branches(p.statement) and any(follows(i, barrier) for barrier in skippable)
+        "conditional_barrier": bool(conditional),
+        "skippable_barrier": bool(conditional) or any(placed[i].around for i in barriers),
+        "divergence_after_conditional_barrier": any(
+            varying.branches(p.statement) and any(follows(i, barrier) for barrier in conditional)
             for i, p in enumerate(placed)
         ),
         "loop_in_divergent_loop": any(
-            isinstance(outer, Loop) and varying.diverges(outer) for p in loops for outer in p.around
+            isinstance(outer, Loop) and varying.diverges(outer)
+            for i in loops
+            for outer in placed[i].around
         ),
         "get_global_id": bool(asked) or not kernel.by_group,
         "global_ids_in_expressions": len(asked),
@@ -96,12 +102,21 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
         ),
         "private_array_lanes": max((m.width for m in kernel.memories if m.length), default=0),
         "private_array_bytes": sum(m.length * m.width * _WORD for m in kernel.memories),
-        "load_kept_across_barrier": any(
-            _keeps_load(kernel, p.statement) and any(follows(barrier, i) for barrier in barriers)
+        "load_kept_across_barrier_or_loop": any(
+            _keeps_load(kernel, p.statement) and any(follows(j, i) for j in (*barriers, *loops))
             for i, p in enumerate(placed)
+        ),
+        "part_of_3_vector_assigned": any(
+            isinstance(n, Assign) and bool(n.selector) and width_of(Name(n.variable), kernel) == 3
+            for n in nodes
         ),
         **_group_facts(kernel),
     }
+
+
+def _may_skip(jump: _Placed, barrier: _Placed) -> bool:
+    loops = [outer for outer in jump.around if isinstance(outer, Loop)]
+    return jump.statement == Jump("return") or loops[-1] in barrier.around
 
 
 def _group_facts(kernel: Kernel) -> dict[str, bool | int]:
