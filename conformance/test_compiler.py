@@ -18,14 +18,10 @@ _KERNELS = {
 _SIMULATED_GROUP = 96
 
 
-def _simulated(prover: Prover) -> bool:
-    return "Oclgrind" in prover.device.platform
-
-
 @pytest.mark.parametrize("style", _KERNELS)
 def test_generated(prover: Prover, style: str) -> None:
     limit = prover.device.max_group_size
-    if _simulated(prover):
+    if prover.device.simulated:
         limit = _SIMULATED_GROUP
         prover.note(f"on a simulator, work-groups have at most {limit} work-items")
     count = _KERNELS[style] * prover.profile.effort
@@ -36,7 +32,7 @@ def test_generated(prover: Prover, style: str) -> None:
     ("scale", "style"), [("large", "branches"), ("large", "barriers"), ("huge", "branches")]
 )
 def test_launch(prover: Prover, scale: Scale, style: str) -> None:
-    if _simulated(prover):
+    if prover.device.simulated:
         pytest.skip("a simulator is too slow for launches of this size")
     count, limit = 4 * prover.profile.effort, prover.device.max_group_size
     prover.check(kernel_cases(prover.next_seed(), count, style, limit, scale))

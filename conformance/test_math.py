@@ -109,7 +109,7 @@ def _require(prover: Prover, *type_names: str) -> None:
 def _drawn(
     prover: Prover, dtype: DType, blocks: int, function: str = "", arity: int = 1
 ) -> Iterator[Array]:
-    if "Oclgrind" in prover.device.platform:
+    if prover.device.simulated:
         prover.note(f"a simulator is slow, so it gets 1/{_SIMULATOR_SHARE} of the drawn operands")
         blocks //= _SIMULATOR_SHARE
     for _ in range(_BATCHES * prover.profile.effort):

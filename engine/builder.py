@@ -11,12 +11,10 @@ from clproof.engine.errors import DeviceLimitError
 from clproof.engine.handles import Kernel
 from clproof.engine.memory import Slot
 from clproof.engine.runtime import Runtime
-from clproof.engine.storage import HALF, as_stored, type_defines
+from clproof.engine.storage import as_stored, c_name, storage_type, type_defines
 from clproof.reference.graph import Node
-from clproof.reference.shapes import Array, DType, Shape, format_shape
+from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_shape
 
-# Kernels index with 32-bit integers, and step a little past the end before they check.
-MAX_ELEMENTS = 2**30
 _GROUP_SIZE = 64
 
 
@@ -64,8 +62,20 @@ Step: TypeAlias = Launch | Copy
 class Builder:
     """Records the steps of one node. `file` is the kernel file of the op's family."""
 
-    def __init__(self, runtime: Runtime, node: Node, file: str, steps: list[Step]) -> None:
-        self.runtime, self.node, self.file, self._steps = runtime, node, file, steps
+    def __init__(
+        self, runtime: Runtime, precision: str, node: Node, file: str, steps: list[Step]
+    ) -> None:
+        self.runtime, self.precision, self.node, self.file = runtime, precision, node, file
+        self._steps = steps
+
+    def storage(self, dtype: DType) -> DType:
+        return storage_type(dtype, self.precision)
+
+    def alarm(self, message: str) -> Operand:
+        """An int that a kernel sets on bad data, so that the run ends with `message`."""
+        zero = np.zeros(1, np.int32)
+        message = f"{self.node}: {message}"
+        return self.checked(Slot("an alarm", (1,), zero.dtype, data=zero, alarm=message))
 
     def wants(self, output: int) -> bool:
         return any(self.node.outputs[output : output + 1])
@@ -92,12 +102,11 @@ class Builder:
         return Operand(slot.shape, slot)
 
     def converted(self, x: Operand, storage: DType) -> Operand:
-        """`x` as floats if it holds halves, or the reverse."""
         if x.storage == storage:
             return x
         y = self.output(x.shape, storage)
-        mover = Builder(self.runtime, self.node, "movement", self._steps)
-        mover.launch("narrow" if storage == HALF else "widen", HALF, x.size, x, y)
+        caster = Builder(self.runtime, self.precision, self.node, "cast", self._steps)
+        caster.launch(f"to_{c_name(storage)}", x.storage, x.size, x, y)
         return y
 
     def copied(self, x: Operand) -> Operand:

@@ -29,6 +29,8 @@ class Device:
     base_alignment: int
     """In bytes; OpenCL reports bits."""
     images: bool
+    max_image_size: tuple[int, int]
+    """Width and height in 2-D."""
     half_arithmetic: Arithmetic | None
     """None without cl_khr_fp16."""
 

@@ -100,16 +100,18 @@ def _describe(index: int, raw: Any) -> Device:
         local_memory=raw.local_mem_size,
         base_alignment=raw.mem_base_addr_align // 8,
         images=bool(raw.image_support),
-        half_arithmetic=_arithmetic(raw, raw.half_fp_config) if halves else None,
+        max_image_size=(raw.image2d_max_width, raw.image2d_max_height),
+        half_arithmetic=_arithmetic(raw, raw.half_fp_config, half=True) if halves else None,
     )
 
 
-def _arithmetic(raw: Any, config: int) -> Arithmetic:
+def _arithmetic(raw: Any, config: int, half: bool = False) -> Arithmetic:
     bits = _opencl().device_fp_config
     return Arithmetic(
         denormals=bool(config & bits.DENORM),
         rounds_to_nearest=bool(config & bits.ROUND_TO_NEAREST),
         embedded=raw.profile == "EMBEDDED_PROFILE",
+        half=half,
     )
 
 

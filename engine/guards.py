@@ -111,7 +111,7 @@ class CheckedAllocator(Allocator):
             first = changed[inside][0] // slot.storage.itemsize
             found.append(Damage("input", f"{slot.label} changed, first at flat element {first}"))
         # An integer may equal the poison by right; a wrong one is caught by its value.
-        if slot.scratch and slot.storage.kind == "f":
+        if slot.scratch and slot.storage.kind in "fb":
             poison = _poison(slot.storage)
             left = np.flatnonzero(actual[start : start + slot.nbytes].view(poison.dtype) == poison)
             if left.size:

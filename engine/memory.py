@@ -19,6 +19,8 @@ class Slot:
     data: Array | None = None
     shared: bool = False
     """Whether it holds a constant of the model, of which every plan uses one copy."""
+    alarm: str = ""
+    """What is wrong with the data if a kernel sets this slot, which holds one zero."""
 
     @property
     def nbytes(self) -> int:

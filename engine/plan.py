@@ -10,6 +10,7 @@ from clproof.engine.handles import Buffer
 from clproof.engine.memory import Allocator, Slot
 from clproof.engine.planner import Stage
 from clproof.engine.storage import as_stored
+from clproof.reference import ModelError
 from clproof.reference.shapes import Array, DType
 
 Weights = dict[tuple[str, DType], Buffer]
@@ -32,6 +33,7 @@ class Plan:
             self.release()
             raise
         self._feeds = [(slot.feed, slot) for slot in self._buffers if slot.feed is not None]
+        self._alarms = [slot for slot in self._buffers if slot.alarm]
 
     def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
         for name, slot in self._feeds:
@@ -42,6 +44,7 @@ class Plan:
             else:
                 source, target = step.arguments
                 self._driver.copy(self._buffers[source], self._buffers[target], target.nbytes)
+        self._check_alarms()
         results = {}
         for name, (operand, dtype) in self.stage.results.items():
             stored = np.empty(operand.shape, operand.storage)
@@ -62,6 +65,16 @@ class Plan:
             else f"{step.node}: copy of {step.arguments[1].nbytes} bytes"
             for step in self.stage.steps
         )
+
+    def _check_alarms(self) -> None:
+        raised = []
+        for slot in self._alarms:
+            self._allocator.read(self._buffers[slot], flag := np.empty(1, np.int32))
+            if flag[0]:
+                self._allocator.write(self._buffers[slot], np.zeros_like(flag))
+                raised.append(slot.alarm)
+        if raised:
+            raise ModelError(raised[0])
 
     def _launches(self) -> list[Launch]:
         return [step for step in self.stage.steps if isinstance(step, Launch)]

@@ -95,7 +95,7 @@ class _Planner:
         if node.op not in LAUNCHERS:
             raise UnsupportedError("it has no kernel")
         file, launcher = LAUNCHERS[node.op]
-        builder = Builder(self._runtime, node, file, self.steps)
+        builder = Builder(self._runtime, self._precision, node, file, self.steps)
         inputs = [self._input(builder, position) for position in range(len(node.inputs))]
         results = launcher(builder, *inputs, **node.attributes)
         outputs = results if isinstance(results, tuple) else (results,)

@@ -29,6 +29,13 @@ def as_stored(array: Array, storage: DType) -> Array:
         return array.astype(storage, order="C", copy=False)
 
 
+def c_name(storage: DType) -> str:
+    if storage.kind == "f":
+        return "half" if storage == HALF else "float"
+    name = _INTEGERS[storage.itemsize]
+    return {"b": "bool", "i": name, "u": f"u{name}"}[storage.kind]
+
+
 def type_defines(storage: DType) -> dict[str, object]:
     """The macros that kernels/common.cl expects."""
     if storage == HALF:

@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from clproof.engine.driver import devices
@@ -19,6 +20,7 @@ from clproof.engine.runtime import Runtime
 from clproof.harness.case import Rig
 from clproof.harness.errors import HarnessError
 from clproof.harness.trail import TrailWriter
+from clproof.kernels import OVERLAY_VARIABLE
 
 _PR_SET_PDEATHSIG = 1
 
@@ -33,12 +35,24 @@ def serve(connection: Connection, trail: TrailWriter) -> None:
     if isinstance(runtime, Exception):
         connection.send(runtime)
         return
+    if "PoCL" in runtime.device.version:
+        _leave_working_directory()
     runtime.driver.watcher = trail.watch
     connection.send(runtime.device)
     while True:
         case = connection.recv()
         trail.restart()
         connection.send(_attempt(case.execute, Rig(runtime, trail.mark)))
+
+
+def _leave_working_directory() -> None:
+    """When PoCL's compiler aborts, it leaves a file there."""
+    for name in (OVERLAY_VARIABLE, "CLPROOF_CACHE_DIR"):
+        if os.environ.get(name):
+            os.environ[name] = str(Path(os.environ[name]).absolute())
+    if (folder := Path(os.environ["POCL_CACHE_DIR"])).is_absolute():
+        with contextlib.suppress(OSError):
+            os.chdir(folder)
 
 
 def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:

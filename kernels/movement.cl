@@ -9,15 +9,3 @@ kernel void concat(int items, global const T *x, global T *y, int width, int y_w
     Vector values = load_up_to4(x, row * width + column, width - column);
     store_up_to4(values, y, row * y_width + offset + column, width - column);
 }
-
-#ifdef HALF_STORAGE
-kernel void widen(int items, global const T *x, global float *y) {
-    int item = get_global_id(0);
-    if (item < items) y[item] = load(x, item);
-}
-
-kernel void narrow(int items, global const float *x, global T *y) {
-    int item = get_global_id(0);
-    if (item < items) store(x[item], y, item);
-}
-#endif

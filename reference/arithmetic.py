@@ -50,11 +50,16 @@ FLOAT_MIN_DENORMAL = float(np.finfo(np.float32).smallest_subnormal)
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """A device's own claims, from CL_DEVICE_SINGLE_FP_CONFIG and CL_DEVICE_PROFILE."""
+    """A device's own claims, from CL_DEVICE_PROFILE and the FP_CONFIG of float or of half."""
 
     denormals: bool = True
     rounds_to_nearest: bool = True
     embedded: bool = False
+    half: bool = False
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(np.float16 if self.half else np.float32)
 
     def ulps(self, function: str, dtype: FloatType = np.float32) -> float:
         return ULPS[function][2 * (np.dtype(dtype) == np.float16) + self.embedded]
@@ -68,6 +73,27 @@ class Arithmetic:
     def underflow(self) -> float:
         """The largest absolute error of one operation whose result is below the normal range."""
         return FLOAT_MIN_DENORMAL if self.denormals else FLOAT_MIN_NORMAL
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What may happen to floats between a kernel and one kind of memory."""
+
+    flushes_floats: bool = False
+    flushes_halves: bool = False
+    truncates_halves: bool = False
+
+    def flushes(self, dtype: DType) -> bool:
+        return self.flushes_halves if dtype == np.float16 else self.flushes_floats
+
+
+IMAGE_MEMORY = Memory(flushes_floats=True, flushes_halves=True, truncates_halves=True)
+"""OpenCL C, "Conversion Rules", for images of halves and of floats."""
+
+
+def buffer_memory(arithmetic: Arithmetic) -> Memory:
+    """Only the embedded profile lets vload_half and vstore_half flush denormals."""
+    return Memory(flushes_halves=arithmetic.embedded)
 
 
 def ulp(values: Array, dtype: FloatType = np.float32) -> Array:

@@ -2,24 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import zip_longest
 
-import numpy as np
-from onnx import TensorProto, defs, helper
+from onnx import TensorProto, defs
 
+from clproof.reference.element_types import DTYPES
 from clproof.reference.errors import UnsupportedError, require
 from clproof.reference.graph import Node
+from clproof.reference.ops import OPS
 from clproof.reference.shapes import DType
 
-_NAMES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 _BY_ONNX_NAME = {
-    f"tensor({TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(dtype)).lower()})": dtype
-    for dtype in map(np.dtype, _NAMES.split())
+    f"tensor({TensorProto.DataType.Name(code).lower()})": dtype for code, dtype in DTYPES.items()
 }
 
 
 def output_dtypes(node: Node, inputs: Sequence[DType | None]) -> tuple[DType, ...]:
     """Check the inputs' types against the op's schema, and give the outputs' types."""
-    return _output_dtypes(node.op, node.version, tuple(inputs), len(node.outputs))
+    dtypes = _output_dtypes(node.op, node.version, tuple(inputs), len(node.outputs))
+    rule = OPS[node.op].dtypes
+    decided = zip_longest(rule(inputs, node.attributes)[: len(dtypes)] if rule else (), dtypes)
+    return tuple(usual if dtype is None else dtype for dtype, usual in decided)
 
 
 @cache

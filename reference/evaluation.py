@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from clproof.reference.arithmetic import Arithmetic
+from clproof.reference.arithmetic import Arithmetic, Memory
 from clproof.reference.dtypes import output_dtypes
 from clproof.reference.graph import Node
 from clproof.reference.interval import Interval, Values
 from clproof.reference.loading import Model, load
 from clproof.reference.ops import OPS
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType
 
 
 def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -45,19 +45,33 @@ def run_node(node: Node, values: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def compute(
-    node: Node, inputs: Sequence[Array | None], arithmetic: Arithmetic | None = None
+    node: Node,
+    inputs: Sequence[Values],
+    arithmetic: Arithmetic | None = None,
+    memory: Memory | None = None,
+    dtype: DType | None = None,
 ) -> tuple[Values, ...]:
-    """The node's results before they are stored: intervals if `arithmetic` is given."""
+    """The node's results before they are stored: intervals if `arithmetic` is given.
+
+    An input is an array in `memory`, or an interval that was never stored and stands for a `dtype`.
+    """
     op = OPS[node.op]
 
-    def operand(position: int, array: Array | None) -> Values:
-        if array is None or array.dtype.kind != "f" or position in op.static:
+    def operand(position: int, array: Values) -> Values:
+        if position in op.static or not _holds_floats(array):
             return array
-        return Interval.load(array, arithmetic) if arithmetic else array.astype(np.float64)
+        return Interval.load(array, arithmetic, memory) if arithmetic else array.astype(np.float64)
 
-    extras: dict[str, Any] = {}
-    if op.typed and inputs[0] is not None:
-        extras["dtype"] = inputs[0].dtype
+    extras: dict[str, Any] = {"outputs": len(node.outputs)} if op.counted else {}
+    if op.typed:
+        extras["dtype"] = getattr(inputs[0], "dtype", dtype)
     with node.named_in_errors(), np.errstate(all="ignore"):
         results = op.compute(*map(operand, range(len(inputs)), inputs), **node.attributes, **extras)
-    return (results if isinstance(results, tuple) else (results,))[: len(node.outputs)]
+    return tuple(
+        Interval.exactly(np.asarray(y), arithmetic) if arithmetic and _holds_floats(y) else y
+        for y in (results if isinstance(results, tuple) else (results,))[: len(node.outputs)]
+    )
+
+
+def _holds_floats(value: Values) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"

@@ -31,6 +31,8 @@ class Node:
             yield
         except ModelError as error:
             raise type(error)(f"{self}: {error}") from None
+        except MemoryError:
+            raise ModelError(f"{self}: it needs more memory than the host has") from None
 
 
 @dataclass(frozen=True)

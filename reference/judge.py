@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clproof.reference.arithmetic import ulp
+from clproof.reference.arithmetic import Memory, ulp
 from clproof.reference.interval import Interval, Values
 from clproof.reference.shapes import Array, DType
 
@@ -37,19 +37,22 @@ class Comparison:
     mismatch: Mismatch | None = None
 
 
-def compare(got: Array, expected: Values, storage: DType) -> Comparison:
+def compare(
+    got: Array, expected: Values, storage: DType, memory: Memory | None = None
+) -> Comparison:
     """Judge `got`, which was stored as `storage`, against an array or an interval of its shape."""
     if not isinstance(expected, Interval):
         return _compare_exactly(got, np.asarray(expected))
     with np.errstate(all="ignore"):
         value = got.astype(np.float64)
-        allowed = expected.stored(storage) if storage.kind == "f" else expected
+        allowed = expected.stored(storage, memory) if storage.kind == "f" else expected
         inside = (allowed.low <= value) & (value <= allowed.high)
         wrong = ~np.where(np.isnan(value), allowed.nan, inside)
         unjudged = int(np.count_nonzero(allowed.unbounded))
         if wrong.any():
             return Comparison(got.size - unjudged, unjudged, 0.0, _worst(value, allowed, wrong))
-        share = _share(value, expected, storage) if storage.kind == "f" else 0.0
+        truncates = memory is not None and memory.truncates_halves and storage == np.float16
+        share = _share(value, expected, storage, truncates) if storage.kind == "f" else 0.0
     return Comparison(got.size - unjudged, unjudged, share)
 
 
@@ -80,8 +83,9 @@ def _position(scores: Array) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(scores), np.shape(scores))))
 
 
-def _share(value: Array, expected: Interval, storage: DType) -> float:
-    error = np.abs(value - expected.ideal) - ulp(value, storage) / 2
+def _share(value: Array, expected: Interval, storage: DType, truncates: bool) -> float:
+    error = np.abs(value - expected.ideal) - ulp(value, storage) / (1 if truncates else 2)
     room = np.abs(np.where(value > expected.ideal, expected.high, expected.low) - expected.ideal)
     shares = np.asarray(error / room)
-    return float(shares.max(initial=0.0, where=np.isfinite(shares)))
+    # A denormal that memory has flushed lies outside the arithmetic's own interval.
+    return float(shares.max(initial=0.0, where=np.isfinite(shares) & (value != 0)))

@@ -178,17 +178,20 @@ def _input_type(value: onnx.ValueInfoProto) -> InputType:
 
 def _normalised(node: Node, constants: dict[str, Array]) -> Node:
     """Rewrite a node of an old opset in the newest form; `constants` may gain an entry."""
-    if node.op == "Unsqueeze" and node.version < 13:
-        name = f"{node.outputs[0]}\0axes"
-        constants[name] = np.array(node.attributes["axes"], np.int64)
-        return replace(node, inputs=(*node.inputs, name), attributes={}, version=13)
-    if node.op == "Softmax" and node.version < 13:
-        return replace(node, attributes={**node.attributes, "to_last_axis": True})
-    if node.op == "BatchNormalization" and not node.attributes["training_mode"]:
-        if any(node.outputs[1:]):
-            raise UnsupportedError(f"{node}: its further outputs need training_mode (opset 14)")
-        return replace(node, outputs=node.outputs[:1])
-    return node
+    op = OPS[node.op]
+    with node.named_in_errors():
+        node = op.upgrade(node) if op.upgrade else node
+    inputs, attributes = dict(enumerate(node.inputs)), dict(node.attributes)
+    for attribute in op.moved.keys() & attributes.keys():
+        value = np.array(attributes.pop(attribute))
+        whole = value.dtype.kind != "f" or not value.size
+        inputs[op.moved[attribute]] = name = f"{node.outputs[0]}\0{attribute}"
+        constants[name] = value.astype(np.int64 if whole else np.float32)
+    if len(attributes) == len(node.attributes):
+        return node
+    names = tuple(inputs.get(position, "") for position in range(max(inputs) + 1))
+    newest = defs.get_schema(node.op).since_version
+    return replace(node, inputs=names, attributes=attributes, version=newest)
 
 
 def _needed(nodes: list[Node], outputs: tuple[str, ...]) -> tuple[Node, ...]:

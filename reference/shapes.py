@@ -1,5 +1,6 @@
 """Array types, and the shape rules that ops of several families share."""
 
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,22 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+# Kernels index with 32-bit integers, and step a little past the end before they check.
+MAX_ELEMENTS = 2**30
+
 
 def format_shape(shape: tuple[object, ...]) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def limited(shape: Shape) -> Shape:
+    """`shape`, unless a tensor of it would be too large to make."""
+    require(min(shape, default=0) >= 0, f"a tensor cannot have the shape {list(shape)}")
+    require(
+        prod(max(int(length), 1) for length in shape) <= MAX_ELEMENTS,
+        f"a tensor of {format_shape(shape)} is past the limit of {MAX_ELEMENTS:,} elements",
+    )
+    return shape
 
 
 def positive_axis(axis: int, rank: int) -> int:
@@ -29,10 +43,11 @@ def positive_axes(axes: list[int], rank: int) -> list[int]:
 
 def broadcast(*shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(format_shape, shapes))
         raise ModelError(f"shapes {listed} do not broadcast") from None
+    return limited(shape)
 
 
 def per_channel(rank: int) -> Shape:

@@ -5,25 +5,13 @@ from typing import get_args
 import numpy as np
 from hypothesis import strategies as st
 
-from clproof.conformance.strategies import (
-    conv,
-    elementwise,
-    matmul,
-    movement,
-    normalization,
-    pool,
-    resize,
-)
 from clproof.conformance.strategies.drawing import NEWEST_OPSET, Drawer, OpStrategy
 from clproof.engine.guards import Guarding
 from clproof.harness.cases.op import Input, OpCase, Precision
+from clproof.reference.families import by_family
 from clproof.reference.loading import default_attributes
 
-STRATEGIES: dict[str, OpStrategy] = {
-    name: strategy
-    for family in (conv, elementwise, matmul, movement, normalization, pool, resize)
-    for name, strategy in family.STRATEGIES.items()
-}
+STRATEGIES: dict[str, OpStrategy] = {op: each for _, op, each in by_family(__name__, "STRATEGIES")}
 
 
 @st.composite
@@ -36,9 +24,9 @@ def op_cases(draw: st.DrawFn, op: str, precision: Precision, large: bool = False
     opset = call.opset or NEWEST_OPSET
     defaults = default_attributes(op, opset)
     given = {
-        name: value
+        name: Input(value) if isinstance(value, np.ndarray) else value
         for name, value in call.attributes.items()
-        if value is not None and value != defaults.get(name)
+        if isinstance(value, np.ndarray) or value not in (None, defaults.get(name))
     }
     arrays = list(call.inputs)
     while arrays[-1] is None:

@@ -6,10 +6,8 @@ A launcher takes a `Builder`, the node's inputs by position and its attributes b
 from collections.abc import Callable
 
 from clproof.engine.builder import Operand
-from clproof.engine.ops import conv, elementwise, matmul, movement, normalization, pool, resize
+from clproof.reference.families import by_family
 
 LAUNCHERS: dict[str, tuple[str, Callable[..., Operand | tuple[Operand, ...]]]] = {
-    name: (family.__name__.rpartition(".")[2], launcher)
-    for family in (conv, elementwise, matmul, movement, normalization, pool, resize)
-    for name, launcher in family.LAUNCHERS.items()
+    op: (family, launcher) for family, op, launcher in by_family(__name__, "LAUNCHERS")
 }

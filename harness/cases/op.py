@@ -1,7 +1,7 @@
 """One ONNX op with its inputs, run by the engine and judged by the reference."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -24,7 +24,6 @@ from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, format_shape
 
-Attribute = int | float | str | list[int]
 Precision = Literal["fp32", "fp16"]
 
 _EXACT = Rule(
@@ -60,6 +59,9 @@ class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether the model holds it as an initializer, rather than being fed it."""
 
 
+Attribute = int | float | str | list[Any] | Input
+
+
 @dataclass(frozen=True)
 class Observed:
     outputs: list[Array]
@@ -79,7 +81,7 @@ class OpCase(Case, tag="op", frozen=True):
         names = [f"x{i}" if given else "" for i, given in enumerate(self.inputs)]
         outputs = [f"y{i}" for i in range(self.outputs)]
         node = helper.make_node(self.op, names, outputs, self.op)
-        node.attribute.extend(helper.make_attribute(*item) for item in self.attributes.items())
+        node.attribute.extend(_attribute(*item) for item in self.attributes.items())
         graph = helper.make_graph(
             [node],
             self.op,
@@ -184,6 +186,13 @@ class OpCase(Case, tag="op", frozen=True):
 
     def _named(self) -> list[tuple[str, Input]]:
         return [(f"x{i}", given) for i, given in enumerate(self.inputs) if given]
+
+
+def _attribute(name: str, value: Attribute) -> onnx.AttributeProto:
+    if isinstance(value, Input):
+        return helper.make_attribute(name, numpy_helper.from_array(value.data))
+    empty = onnx.AttributeProto.INTS if value == [] else None
+    return helper.make_attribute(name, value, attr_type=empty)
 
 
 def _value_info(name: str, array: Array) -> onnx.ValueInfoProto:

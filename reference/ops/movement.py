@@ -57,5 +57,5 @@ def unsqueeze(x: Values, axes: Array) -> Values:
 OPS = {
     "Concat": Op(concat),
     "Reshape": Op(reshape, static=(1,)),
-    "Unsqueeze": Op(unsqueeze, static=(1,)),
+    "Unsqueeze": Op(unsqueeze, static=(1,), moved={"axes": 1}),
 }

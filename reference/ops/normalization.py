@@ -1,8 +1,11 @@
 """Softmax and batch normalisation."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from clproof.reference.errors import require
+from clproof.reference.errors import UnsupportedError, require
+from clproof.reference.graph import Node
 from clproof.reference.interval import Values, select
 from clproof.reference.ops.record import Op
 from clproof.reference.shapes import Shape, per_channel, positive_axis
@@ -51,8 +54,22 @@ def batch_normalization(
     return y, new_mean.reshape((channels,)), new_variance.reshape((channels,))
 
 
+def flattening_before_13(node: Node) -> Node:
+    return replace(node, attributes={**node.attributes, "to_last_axis": node.version < 13})
+
+
+def _only_the_first_output(node: Node) -> Node:
+    if node.attributes["training_mode"]:
+        return node
+    if any(node.outputs[1:]):
+        raise UnsupportedError("its further outputs need training_mode (opset 14)")
+    return replace(node, outputs=node.outputs[:1])
+
+
 OPS = {
     # A variance passes half's range long before the activations do.
-    "BatchNormalization": Op(batch_normalization, wide=(1, 2, 3, 4)),
-    "Softmax": Op(softmax),
+    "BatchNormalization": Op(
+        batch_normalization, wide=(1, 2, 3, 4), upgrade=_only_the_first_output
+    ),
+    "Softmax": Op(softmax, upgrade=flattening_before_13),
 }

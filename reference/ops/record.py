@@ -1,9 +1,14 @@
 """The record that defines one op."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from clproof.reference.graph import Node
 from clproof.reference.interval import Values
+from clproof.reference.shapes import DType
+
+TypeRule = Callable[[Sequence[DType | None], Mapping[str, Any]], tuple[DType | None, ...]]
 
 
 @dataclass(frozen=True)
@@ -21,3 +26,13 @@ class Op:
     """Inputs that a device keeps as float in every precision."""
     typed: bool = False
     """Whether `compute` also takes `dtype`, the type of its first input."""
+    counted: bool = False
+    """Whether `compute` also takes `outputs`, the number of the node's outputs."""
+    varies: bool = False
+    """Whether each run gives another result, so that none may be kept."""
+    dtypes: TypeRule | None = None
+    """Output types from the inputs' types and the attributes. None leaves one to the schema."""
+    moved: Mapping[str, int] = field(default_factory=dict)
+    """Attributes of old opsets that are now inputs, with their positions."""
+    upgrade: Callable[[Node], Node] | None = None
+    """Rewrites a node of an old opset in the newest form."""

@@ -1,0 +1,3 @@
+from peers import product_scale
+
+SCALES = {"Gemm": product_scale, "MatMul": product_scale}

@@ -1,0 +1,16 @@
+import numpy as np
+
+from peers import peaks
+
+
+def _batch_scale(case):
+    x, scale, bias, mean, largest_variance = peaks(case)
+    data, variance = case.inputs[0].data, case.inputs[4].data
+    if "training_mode" in case.attributes:
+        variance = data.astype(float).var(axis=(0, *range(2, data.ndim)))
+    with np.errstate(all="ignore"):
+        spread = np.sqrt(np.min(variance, initial=np.inf) + case.attributes.get("epsilon", 1e-5))
+        return (x + mean) * scale / spread + bias + largest_variance + x * x * 1e-3
+
+
+SCALES = {"BatchNormalization": _batch_scale}
