@@ -11,15 +11,41 @@ DEVICE_VARIABLE = "CLPROOF_DEVICE"
 
 
 @dataclass(frozen=True)
-class Device:
+class Listing:
+    """Which device this is, and where it comes from. Known without opening it."""
+
     index: int
     name: str
     kind: str
+    vendor: str
     platform: str
     version: str
     driver_version: str
     embedded: bool
     """Whether this is the PoCL that is installed with clproof."""
+    library: str
+    origin: str
+    """The ICD file or the variable that names the library. Empty if clproof found it unlisted."""
+    twin: int
+    """How many devices of the same name come before it in its driver."""
+
+    def __str__(self) -> str:
+        origin = ", embedded" if self.embedded else ""
+        return f"{self.name} ({self.kind}; {self.platform}, driver {self.driver_version}{origin})"
+
+    @property
+    def simulated(self) -> bool:
+        """Whether kernels are interpreted, and so run about a thousand times slower."""
+        return self.platform == "Oclgrind"
+
+    @property
+    def selector(self) -> str:
+        """What to pass as --device to get this device, on any machine that has it."""
+        return "embedded" if self.embedded else str(self.index) if self.twin else self.name
+
+
+@dataclass(frozen=True)
+class Device(Listing):
     arithmetic: Arithmetic
     extensions: tuple[str, ...]
     max_group_size: int
@@ -34,31 +60,14 @@ class Device:
     half_arithmetic: Arithmetic | None
     """None without cl_khr_fp16."""
 
-    def __str__(self) -> str:
-        origin = ", embedded" if self.embedded else ""
-        return f"{self.name} ({self.kind}; {self.platform}, driver {self.driver_version}{origin})"
 
-    @property
-    def simulated(self) -> bool:
-        """Whether kernels are interpreted, and so run about a thousand times slower."""
-        return self.platform == "Oclgrind"
-
-    @property
-    def selector(self) -> str:
-        """What to pass as --device to get this device, on any machine that has it."""
-        return "embedded" if self.embedded else self.name
-
-
-def select(devices: Sequence[Device], selector: str | int | None) -> Device:
+def select(devices: Sequence[Listing], selector: str | int | None) -> Listing:
     """The device that `selector` names. A missing one is an error, never another device."""
     if selector is None:
         selector = os.environ.get(DEVICE_VARIABLE, "")
     wanted = str(selector).strip().casefold()
     if not devices:
-        raise DeviceError(
-            "no OpenCL device was found. Install the vendor's driver, or name its library in "
-            "OCL_ICD_FILENAMES; OCL_ICD_DEBUG=7 shows why a driver does not load."
-        )
+        raise DeviceError("no OpenCL device was found")
     matches = _matches(devices, wanted)
     if not matches:
         listed = "".join(f"\n  {device.index}: {device}" for device in devices)
@@ -66,7 +75,7 @@ def select(devices: Sequence[Device], selector: str | int | None) -> Device:
     return min(matches, key=lambda device: (device.kind != "gpu", device.embedded, device.index))
 
 
-def _matches(devices: Sequence[Device], wanted: str) -> list[Device]:
+def _matches(devices: Sequence[Listing], wanted: str) -> list[Listing]:
     if wanted in ("gpu", "cpu"):
         return [device for device in devices if device.kind == wanted]
     if wanted == "embedded":

@@ -6,18 +6,22 @@ Callers hold plain handles, which are checked before the driver sees them. Every
 
 import ctypes
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
+from clproof.engine import icd
 from clproof.engine.cache import writable_folder
-from clproof.engine.device import Device
-from clproof.engine.embedded import is_embedded, name_unknown_cpu
+from clproof.engine.device import Device, Listing
+from clproof.engine.embedded import name_unknown_cpu
 from clproof.engine.errors import DeviceError, DriverError, HandleError
 from clproof.engine.handles import (
     IN_ORDER,
@@ -38,10 +42,9 @@ from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.shapes import Array, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
-_PLATFORM_NOT_FOUND = -1001
 # The names under which pyopencl refuses a call itself, with an error code of OpenCL's.
 _OWN_REFUSALS = ("Buffer", "Image", "transfer", "enqueue_nd_range_kernel", "Kernel.set_arg")
-_discovery = threading.Lock()
+_loading, _loaded = threading.Lock(), threading.Event()
 
 
 @cache
@@ -59,39 +62,49 @@ def _opencl() -> ModuleType:
     return pyopencl
 
 
-def devices() -> list[Device]:
-    with _discovery:
-        return [_describe(index, raw) for index, raw in enumerate(_raw_devices())]
-
-
-@cache
-def _raw_devices() -> list[Any]:
-    cl, found = _opencl(), []
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error as error:
-        if error.code == _PLATFORM_NOT_FOUND:
-            return []
-        raise DeviceError(f"the OpenCL loader failed: {error}") from None
-    for platform in platforms:
-        with suppress(cl.Error):
-            found += platform.get_devices()
-    return found
-
-
-def _describe(index: int, raw: Any) -> Device:
+def load(libraries: Sequence[str]) -> None:
+    """Give the loader these drivers and no others. It listens only once in a process."""
     cl = _opencl()
-    # A simulator may claim every type; it is not the GPU that a user asks for.
-    kinds = {"cpu": cl.device_type.CPU, "gpu": cl.device_type.GPU}
+    with _loading:
+        if _loaded.is_set():
+            return
+        with tempfile.TemporaryDirectory(prefix="clproof-") as folder:
+            users = {name: os.environ.pop(name) for name in icd.VARIABLES if name in os.environ}
+            os.environ.update(icd.list_in(Path(folder), libraries))
+            try:
+                with suppress(cl.Error):
+                    cl.get_platforms()
+            finally:
+                del os.environ["OCL_ICD_VENDORS"]
+                os.environ.update(users)
+        _loaded.set()
+
+
+def _raw_device(listing: Listing) -> Any:
+    load([listing.library])
+    cl, alike = _opencl(), []
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                alike += [raw for raw in platform.get_devices() if _is(raw, listing)]
+    if len(alike) <= listing.twin:
+        raise DeviceError(
+            f"{listing} was found, but this process does not see it. If the process used OpenCL "
+            f"before clproof did, start it with OCL_ICD_FILENAMES={listing.library}"
+        )
+    return alike[listing.twin]
+
+
+def _is(raw: Any, listing: Listing) -> bool:
+    texts = [text.strip() for text in (raw.platform.name, raw.name, raw.driver_version)]
+    return texts == [listing.platform, listing.name, listing.driver_version]
+
+
+def describe(listing: Listing) -> Device:
+    raw = _raw_device(listing)
     halves = "cl_khr_fp16" in raw.extensions.split()
     return Device(
-        index=index,
-        name=raw.name.strip(),
-        kind=next((kind for kind, bit in kinds.items() if raw.type & bit), "accelerator"),
-        platform=raw.platform.name.strip(),
-        version=raw.version.strip(),
-        driver_version=raw.driver_version.strip(),
-        embedded=is_embedded(raw.platform.version, raw.driver_version),
+        **{field.name: getattr(listing, field.name) for field in fields(Listing)},
         arithmetic=_arithmetic(raw, raw.single_fp_config),
         extensions=tuple(raw.extensions.split()),
         max_group_size=min(raw.max_work_group_size, raw.max_work_item_sizes[0]),
@@ -125,7 +138,7 @@ class Driver:
         self._cl: Any = _opencl()
         self._objects: dict[Handle, Any] = {}
         self._faults: dict[str, int] = {}
-        self._raw = _raw_devices()[device.index]
+        self._raw = _raw_device(device)
         if device.embedded:
             # If this cannot be done, a build that needs it fails with the compiler's own message.
             with suppress(OSError):

@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping
 
-from clproof.engine.device import select
-from clproof.engine.driver import Driver, devices
+from clproof.engine.device import Device, Listing
+from clproof.engine.discovery import survey
+from clproof.engine.driver import Driver, describe, load
 from clproof.engine.handles import Kernel, Program
 from clproof.kernels import source
 
 
 class Runtime:
-    def __init__(self, selector: str | int | None = None) -> None:
-        self.device = select(devices(), selector)
+    """Given a listing, the process loads that driver alone; given a selector, all that work."""
+
+    def __init__(self, device: Listing | str | int | None = None) -> None:
+        if not isinstance(device, Listing):
+            device = survey().select(device)
+            load(list(dict.fromkeys(found.library for found in survey().devices)))
+        self.device = device if isinstance(device, Device) else describe(device)
         self.driver = Driver(self.device)
         self._programs: dict[tuple[str, str], Program] = {}
         self._widest_groups: dict[tuple[object, ...], int] = {}

@@ -14,7 +14,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from clproof.engine.driver import devices
 from clproof.engine.errors import DeviceError, DeviceLimitError, DriverError, HandleError
 from clproof.engine.runtime import Runtime
 from clproof.harness.case import Rig
@@ -26,12 +25,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(connection: Connection, trail: TrailWriter) -> None:
-    """The first message is a device selector, or None to list the devices and leave."""
-    selector = connection.recv()
-    if selector is None:
-        connection.send(_attempt(devices))
-        return
-    runtime = _attempt(Runtime, selector)
+    """The first message is the device's listing."""
+    runtime = _attempt(Runtime, connection.recv())
     if isinstance(runtime, Exception):
         connection.send(runtime)
         return

@@ -36,7 +36,7 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
     # A hang can leave the device unusable, and the finding must outlive that.
     with (
         suppress(DeviceError),
-        Worker(worker.selector, worker.timeout, worker.defects, cold=True) as fresh,
+        Worker(worker.listing, worker.timeout, worker.defects, cold=True) as fresh,
     ):
 
         def tried(cases: tuple[Case, ...], shrinking: str) -> Confirmed:

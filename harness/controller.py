@@ -8,6 +8,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from clproof.engine.discovery import survey
+from clproof.harness import wording
 from clproof.harness.errors import Exit
 from clproof.harness.known import known_defects
 from clproof.harness.record import Results, TestRecord
@@ -33,15 +35,19 @@ class Controller:
         defects = settings.defects
         if defects is None:
             defects = tuple(d.name for d in known_defects() if d.applies_to(self.device))
-        self.settings = replace(settings, device=str(self.device.index), defects=defects)
-        self.recorder = Recorder(self.settings, self.device)
+        self.settings = replace(settings, chosen=self.device, defects=defects)
+        self.problems = [p for p in survey().problems if p.cause != "no-icd-file"]
+        self.recorder = Recorder(self.settings, self.device, self.problems)
         self.on_progress: Callable[[Results], None] = lambda results: None
         self.errors: list[str] = []
         self._interrupted = False
         self._planned = 0
 
     def pytest_report_header(self) -> str:
-        return printable(f"clproof: {self.device}, seed {self.settings.seed}")
+        return printable("\n".join([self._headline(), *map(str, self.problems)]))
+
+    def _headline(self) -> str:
+        return f"{wording.untested(self.problems)}clproof: {self.device}, seed {self.settings.seed}"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -91,7 +97,7 @@ class Controller:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        terminalreporter.line(f"{self.pytest_report_header()}; results in {self.settings.out}")
+        terminalreporter.line(printable(f"{self._headline()}; results in {self.settings.out}"))
 
     def finish(self, *, interrupted: bool = False) -> None:
         error = "\n".join(self.errors)

@@ -1,40 +1,64 @@
-"""`clproof doctor`: which devices there are, and whether each can run a kernel."""
+"""`clproof doctor`: which devices there are, whether each can run a kernel, and what is amiss."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from textwrap import indent
 
-from clproof.engine.device import Device, select
+from clproof.engine.device import Listing
+from clproof.engine.discovery import survey
 from clproof.engine.errors import DeviceError
+from clproof.engine.hardware import in_container
 from clproof.harness.errors import Exit
 from clproof.harness.screen import Screen
 from clproof.harness.settings import DEFAULT_TIMEOUT
-from clproof.harness.worker import list_devices, usable_device
+from clproof.harness.worker import usable_device
+
+FORMAT = 1
+_TRIED_AT_ONCE = 4
 
 
 def doctor(as_json: bool) -> Exit:
-    devices = list_devices()
-    default = select(devices, "")
-    problems = {device: _problem(device) for device in devices}
+    found, screen = survey(), Screen()
+    default = found.select("").index if found.devices else None
+    with ThreadPoolExecutor(_TRIED_AT_ONCE) as pool:
+        tried = list(pool.map(_try, found.devices))
     if as_json:
-        listed = [
-            {**asdict(device), "default": device == default, "problem": problem}
-            for device, problem in problems.items()
-        ]
-        print(json.dumps({"devices": listed}, indent=1))
+        report = {
+            "format": FORMAT,
+            "devices": [
+                {**asdict(device), "default": device.index == default, "problem": problem}
+                for device, problem in tried
+            ],
+            "problems": list(map(asdict, found.problems)),
+            "container": in_container(),
+        }
+        print(json.dumps(report, indent=1))
     else:
-        screen = Screen()
-        for device, problem in problems.items():
-            state = "UNUSABLE" if problem else "works"
-            screen.say(f"{device.index}: {device}: {state}{', the default' * (device == default)}")
-            if problem:
-                screen.say(indent(problem, "   "), "red")
-    return Exit.NO_DEVICE if all(problems.values()) else Exit.CLEAN
+        for problem in found.problems:
+            screen.say(str(problem), "red" if problem.gpu else "yellow")
+        for device, trouble in tried:
+            state = "UNUSABLE" if trouble else "works"
+            state += ", the default" * (device.index == default)
+            screen.say(f"{device.index}: {device}: {state}", "bold")
+            screen.say(f"   {_provenance(device)}")
+            if trouble:
+                screen.say(indent(trouble, "   "), "red")
+    if all(trouble for _, trouble in tried):
+        raise DeviceError("no OpenCL device works" if tried else "no OpenCL device was found")
+    return Exit.CLEAN
 
 
-def _problem(device: Device) -> str | None:
+def _try(listing: Listing) -> tuple[Listing, str | None]:
     try:
-        usable_device(str(device.index), DEFAULT_TIMEOUT)
+        return usable_device(listing, DEFAULT_TIMEOUT), None
     except DeviceError as error:
-        return str(error)
-    return None
+        return listing, str(error)
+
+
+def _provenance(device: Listing) -> str:
+    if not device.library:
+        return "from the system's OpenCL library"
+    if device.origin:
+        return f"from {device.library}, named in {device.origin}"
+    return f"from {device.library}, which no ICD file lists, so other programs may not find it"

@@ -15,7 +15,8 @@ _COUNTS = ("tests", "failures", "errors")
 
 
 def write_junit(results: Results, path: Path) -> None:
-    root = ElementTree.Element("testsuites", name=f"clproof on {results.run.device.description}")
+    title = f"{wording.untested(results.run.problems)}clproof on {results.run.device.description}"
+    root = ElementTree.Element("testsuites", name=title)
     for name, cases in sorted(_cases_by_suite(results).items()):
         suite = TestSuite(
             name,
@@ -53,6 +54,11 @@ def _cases_by_suite(results: Results) -> dict[str, list[TestCase]]:
         suites[test.suite].append(case)
     for finding, test in results.findings().values():
         suites[test.suite].append(_finding_case(finding, test, results.run))
+    for gpu in dict.fromkeys(problem.gpu for problem in results.run.problems if problem.gpu):
+        problems = [problem for problem in results.run.problems if problem.gpu == gpu]
+        case = TestCase(f"gpu-tested[{gpu}]", "clproof")
+        case.add_skipped_info(wording.untested(problems).strip(), "\n".join(map(str, problems)))
+        suites["clproof"].append(case)
     if not results.complete:
         case = TestCase("run-finished", "clproof")
         case.add_error_info(wording.unfinished(results), error_type="environment")
@@ -86,6 +92,7 @@ def _properties(run: RunRecord) -> dict[str, str]:
         "platform": run.device.platform,
         "opencl_version": run.device.version,
         "driver_version": run.device.driver_version,
+        "driver_library": run.device.library,
         "clproof": run.clproof,
         "profile": run.profile,
         "seed": str(run.seed),

@@ -58,7 +58,8 @@ class Runner:
     @pytest.fixture
     def prover(self, request: pytest.FixtureRequest) -> Prover:
         item, settings = request.node, self._settings
-        self._worker = self._worker or Worker(settings.device, settings.timeout, self._defects)
+        device = settings.chosen or settings.device
+        self._worker = self._worker or Worker(device, settings.timeout, self._defects)
         if item.get_closest_marker("heavy") and self._worker.device.simulated:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))

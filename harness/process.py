@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Any
 
+from clproof.engine.process import ending, kill_group
 from clproof.harness import trail
 
 _POLL_SECONDS = 0.25
@@ -72,7 +72,7 @@ class Child:
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(5)
-            return Died(_ending(self._process.returncode))
+            return Died(ending(self._process.returncode))
 
     def trail(self) -> trail.Trail:
         return trail.read_trail(self._trail)
@@ -84,17 +84,5 @@ class Child:
         return os.pread(self._output.fileno(), end - start, start).decode(errors="replace").strip()
 
     def stop(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        # A process that is stuck inside a kernel driver may not die at once.
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(30)
+        kill_group(self._process, 30)
         self._resources.close()
-
-
-def _ending(status: int | None) -> str:
-    if status is None:
-        return "closed pipe"
-    with suppress(ValueError):
-        return signal.Signals(-status).name
-    return f"exit status {status}"

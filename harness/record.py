@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from clproof.engine.diagnosis import Problem
 from clproof.harness.case import Verdict
 from clproof.harness.errors import Exit, InputError
 
@@ -51,6 +52,7 @@ class DeviceRecord(msgspec.Struct, frozen=True):
     platform: str
     version: str
     driver_version: str
+    library: str = ""
 
 
 class _Line(msgspec.Struct, tag_field="record"):
@@ -71,6 +73,8 @@ class RunRecord(_Line, tag="run"):
     command: str
     """How clproof is started on that machine."""
     kernel_overlay: str = ""
+    problems: list[Problem] = []
+    """The machine's GPUs and drivers that could not be used."""
 
 
 class TestRecord(_Line, tag="test"):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from clproof.engine.device import Device
+from clproof.engine.diagnosis import Problem
 from clproof.harness import record, wording
 from clproof.harness.errors import InputError
 from clproof.harness.junit import JUNIT_FILE, write_junit
@@ -26,9 +28,11 @@ from clproof.kernels import OVERLAY_VARIABLE
 class Recorder:
     """The last run's results stay until `begin`, so that a mistyped command loses nothing."""
 
-    def __init__(self, settings: Settings, device: Device) -> None:
+    def __init__(
+        self, settings: Settings, device: Device, problems: Sequence[Problem] = ()
+    ) -> None:
         self.results: Results | None = None
-        self._settings, self._device = settings, device
+        self._settings, self._device, self._problems = settings, device, list(problems)
         self._out = Path(settings.out).absolute()
         self._path = self._out / record.RESULTS_FILE
         self._started = time.monotonic()
@@ -92,6 +96,7 @@ class Recorder:
                 platform=device.platform,
                 version=device.version,
                 driver_version=device.driver_version,
+                library=device.library,
             ),
             seed=settings.seed,
             profile=settings.profile,
@@ -100,6 +105,7 @@ class Recorder:
             out=settings.out,
             command=_own_command(),
             kernel_overlay=os.environ.get(OVERLAY_VARIABLE, ""),
+            problems=self._problems,
         )
 
 

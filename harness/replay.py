@@ -14,7 +14,7 @@ def replay(folder: Path, selector: str, timeout: float) -> Exit:
     cases = load_cases(folder.parent if folder.name == CASE_FILE else folder)
     device, screen = usable_device(selector, timeout), Screen()
     screen.say(f"replaying {folder} on {device}", "bold")
-    with Worker(str(device.index), timeout, cold=True) as worker:
+    with Worker(device, timeout, cold=True) as worker:
         for case in cases:
             try:
                 description, outcome = case.describe(), worker.run(case)

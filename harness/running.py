@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from clproof.harness import wording
 from clproof.harness.controller import Controller
 from clproof.harness.errors import Exit, HarnessError, InputError
 from clproof.harness.screen import Screen
@@ -26,7 +27,10 @@ def run_suites(
     if overlay and not Path(overlay).is_dir():
         raise InputError(f"{OVERLAY_VARIABLE} names {overlay}, which is not a folder")
     controller = Controller(settings)
-    screen.say(f"clproof {version('clproof')} on {controller.device}", "bold")
+    untested = wording.untested(controller.problems)
+    screen.say(f"{untested}clproof {version('clproof')} on {controller.device}", "bold")
+    for problem in controller.problems:
+        screen.say(str(problem), "yellow")
     screen.say(f"profile {settings.profile}, seed {settings.seed}")
     if overlay:
         screen.say(f"kernels in {overlay} replace clproof's own", "yellow")

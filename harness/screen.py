@@ -67,9 +67,10 @@ class Screen:
         seconds = f" in {results.end.seconds:.0f} s" if results.end else ""
         self.say(f"JUnit: {PurePath(run.out, JUNIT_FILE)}")
         verdict = {Exit.CLEAN: "PASSED", Exit.FINDINGS: "FAILED"}.get(status, "INCOMPLETE")
+        untested = wording.untested(run.problems)
         self.say(
-            f"{verdict}: {_tally(results)}{seconds} on {run.device.description}",
-            "bold green" if status == Exit.CLEAN else "bold red",
+            f"{untested}{verdict}: {_tally(results)}{seconds} on {run.device.description}",
+            "bold red" if status != Exit.CLEAN else "bold yellow" if untested else "bold green",
         )
 
     def _known(self, results: Results) -> None:

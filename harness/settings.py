@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from clproof.engine.device import Device
+
 DEFAULT_OUT = "clproof-results"
 DEFAULT_TIMEOUT = 60.0
 
@@ -25,6 +27,8 @@ PROFILES = {"quick": Profile(1, 25, 1, 45.0), "nightly": Profile(20, 200, 20, 30
 
 class Settings(msgspec.Struct, frozen=True):
     device: str = ""
+    chosen: Device | None = None
+    """What the controller made of `device`."""
     profile: str = "quick"
     seed: int = msgspec.field(default_factory=lambda: secrets.randbelow(2**32))
     timeout: float = DEFAULT_TIMEOUT

@@ -1,9 +1,11 @@
 """The words that every report shares."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import PurePath
 from textwrap import indent
 
+from clproof.engine.diagnosis import Problem
 from clproof.harness.record import Finding, KnownRecord, Results, RunRecord, TestRecord
 from clproof.harness.settings import DEFAULT_TIMEOUT
 from clproof.harness.text import counted
@@ -19,6 +21,12 @@ _VERDICTS = {
 
 def headline(finding: Finding) -> str:
     return finding.detail.partition("\n")[0]
+
+
+def untested(problems: Sequence[Problem]) -> str:
+    """Goes before a line that names the device, so that nobody takes the line for the GPU's."""
+    gpus = ", ".join(dict.fromkeys(problem.gpu for problem in problems if problem.gpu))
+    return gpus and f"GPU NOT TESTED ({gpus}: present but unusable). "
 
 
 def replay_command(finding: Finding, run: RunRecord) -> str:

@@ -1,7 +1,6 @@
 """Runs cases on one device through a child process, and replaces the child when it is lost."""
 
 import os
-import shutil
 import tempfile
 import time
 from collections import deque
@@ -9,12 +8,14 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from filelock import FileLock, Timeout
 
 from clproof.engine.cache import cache_dir
-from clproof.engine.device import Device
+from clproof.engine.device import Device, Listing
+from clproof.engine.diagnosis import linker_advice
+from clproof.engine.discovery import survey
 from clproof.engine.errors import DeviceError, DriverError
 from clproof.harness.case import Case, Signature
 from clproof.harness.cases.smoke import SmokeCase
@@ -32,9 +33,15 @@ class Worker:
     """With `cold`, the driver starts from an empty cache, which cannot be what is damaged."""
 
     def __init__(
-        self, selector: str, timeout: float, defects: Sequence[Defect] = (), *, cold: bool = False
+        self,
+        device: Listing | str,
+        timeout: float,
+        defects: Sequence[Defect] = (),
+        *,
+        cold: bool = False,
     ) -> None:
-        self.selector, self.timeout, self.defects = selector, timeout, defects
+        self.listing = survey().select(device) if isinstance(device, str) else device
+        self.timeout, self.defects = timeout, defects
         self._resources = ExitStack()
         self._environment: dict[str, str] = {}
         if cold or "POCL_CACHE_DIR" not in os.environ:
@@ -102,44 +109,32 @@ class Worker:
         if self._running is None:
             child = Child(self._environment)
             try:
-                self._running = child, _greet(child, self.selector, self.timeout)
+                self._running = child, _greet(child, self.listing, self.timeout)
             finally:
                 if self._running is None:
                     child.stop()
         return self._running
 
 
-def list_devices() -> list[Device]:
-    child = Child({})
-    try:
-        return _greet(child, None, _START_SECONDS)
-    finally:
-        child.stop()
-
-
-def usable_device(selector: str, timeout: float) -> Device:
+def usable_device(chosen: Listing | str, timeout: float) -> Device:
     """The chosen device, once it has built and run a trivial kernel from a cold cache."""
-    with Worker(selector, max(timeout, _START_SECONDS), cold=True) as worker:
+    with Worker(chosen, max(timeout, _START_SECONDS), cold=True) as worker:
         device = worker.device
         for failure in worker.run(SmokeCase()).failures.values():
             lines = [f"{device} cannot run a trivial kernel: {failure.detail}", failure.output]
             if "PoCL" in device.version:
-                found = "is" if shutil.which("ld") else "is not"
-                lines.append(
-                    f"PoCL links each kernel with `ld`, which {found} on PATH, and needs the "
-                    "development files of libc and libgcc (on Debian: build-essential)."
-                )
+                lines.append(linker_advice())
             raise DeviceError("\n".join(filter(None, lines)))
         return device
 
 
-def _greet(child: Child, selector: str | None, timeout: float) -> Any:
-    reply = child.ask(selector, lambda waited: waited > max(timeout, _START_SECONDS))
+def _greet(child: Child, listing: Listing, timeout: float) -> Device:
+    reply = child.ask(listing, lambda waited: waited > max(timeout, _START_SECONDS))
     if isinstance(reply, Died | Hung):
         how = f"crashed ({reply.how})" if isinstance(reply, Died) else "hung"
-        raise DeviceError(f"the process {how} while it loaded OpenCL\n{child.output()}".strip())
+        raise DeviceError(f"the process {how} while it opened {listing}\n{child.output()}".strip())
     if isinstance(reply, DriverError):
-        raise DeviceError(f"the device cannot be opened: {reply}")
+        raise DeviceError(f"{listing} cannot be opened: {reply}")
     if isinstance(reply, Exception):
         raise reply
     return reply

@@ -4,7 +4,7 @@ import pytest
 
 from clproof.engine import DeviceError
 from clproof.engine.device import select
-from clproof.engine.driver import devices
+from clproof.engine.discovery import survey
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +14,9 @@ def machine():
         ("Some CPU", "cpu", "Vendor Runtime", False),
         ("Model-G610", "gpu", "Other Platform", False),
     ]
+    real = survey().devices[0]
     return [
-        replace(devices()[0], index=i, name=name, kind=kind, platform=platform, embedded=embedded)
+        replace(real, index=i, name=name, kind=kind, platform=platform, embedded=embedded)
         for i, (name, kind, platform, embedded) in enumerate(listed)
     ]
 

@@ -1,0 +1,1 @@
+"""Cases for what lies around the kernels: discovery, fallback, caches and tuning."""

@@ -1,0 +1,186 @@
+"""Each way in which a machine can lack OpenCL, built for real."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from clproof.engine import DeviceError
+from clproof.engine.discovery import survey
+from clproof.harness.cases.runtime.machine import Machine
+from clproof.harness.worker import Worker
+from support import CLPROOF, clproof, junit_in, processes_marked, results_in
+
+ONE_TEST = ("run", "-k", "ops/generated[Unsqueeze-fp16]", "-n", 1)
+NVIDIA = "libnvidia-opencl.so.1"
+MESSAGES = {
+    "no-loader": "libOpenCL.so.1: cannot open shared object file",
+    "no-icd-file": "there is no ICD file in",
+    "bad-icd-file": "empty.icd names no library",
+    "library-missing": "libstub.icd, does not exist",
+    "library-unloadable": "invalid ELF header",
+    "dependency-missing": "libdependency.so, which is missing",
+    "dependency-too-old": "needs V2, and",
+    "not-a-driver": "is not an OpenCL driver",
+    "no-platform": "offers no platform",
+    "no-devices": "has the platform 'Stub', without devices",
+    "driver-crashed": "crashed (SIGSEGV)",
+    "driver-hung": "did not list its devices in 2 s",
+}
+
+
+@pytest.fixture(scope="module")
+def embedded():
+    return survey().select("embedded").library
+
+
+@pytest.fixture
+def machine(tmp_path, embedded):
+    machine = Machine(tmp_path / "machine")
+    machine.environment |= {"CLPROOF_DEVICE": "", "LD_LIBRARY_PATH": ""}
+    return machine
+
+
+@pytest.fixture
+def surveyed(machine, monkeypatch):
+    def surveyed(**more):
+        for name, value in {**machine.environment, **more}.items():
+            monkeypatch.setenv(name, str(value))
+        return survey()
+
+    return surveyed
+
+
+def _causes(found):
+    return [(problem.cause, problem.gpu) for problem in found.problems]
+
+
+@pytest.mark.parametrize("cause", MESSAGES)
+def test_each_broken_machine_has_its_own_message_and_status_3(machine, tmp_path, cause):
+    machine.break_as(cause)
+    patience = 2 if cause == "driver-hung" else 60
+    more = {"CLPROOF_PROBE_TIMEOUT": patience, "CLPROOF_TEST_MARK": tmp_path}
+    done = clproof("run", "--device", "gpu", cwd=tmp_path, **machine.environment, **more)
+    assert done.returncode == 3, done.stderr
+    assert [other for other, text in MESSAGES.items() if text in done.stderr] == [cause]
+    assert "Remedy: " in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not processes_marked(tmp_path)
+
+
+def test_a_crashing_driver_hides_no_other_and_never_loads_in_a_child(machine, surveyed, embedded):
+    machine.break_as("driver-crashed", "liba.so")
+    machine.list_driver(machine.forwarder("libb.so", embedded, "Some GPU"))
+    found = surveyed()
+    assert [device.kind for device in found.devices] == ["gpu", "cpu"]
+    assert _causes(found) == [("driver-crashed", "")]
+    with Worker("gpu", 120) as worker:
+        assert worker.device.name == "Some GPU"
+
+
+def test_a_vendor_library_without_an_icd_file_is_used(machine, tmp_path, embedded):
+    (folder := tmp_path / "elsewhere").mkdir()
+    machine.forwarder(NVIDIA, embedded, "NVIDIA Stub").rename(folder / NVIDIA)
+    (machine.root / "dev/nvidia0").touch()
+    environment = {**machine.environment, "LD_LIBRARY_PATH": folder}
+    done = clproof(*ONE_TEST, "--device", "gpu", cwd=tmp_path, **environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    run = results_in(tmp_path).run
+    assert (run.device.name, run.device.library) == ("NVIDIA Stub", str(folder / NVIDIA))
+    assert (run.problems, list(machine.vendors.iterdir())) == ([], [])
+
+
+def test_the_library_finds_it_too_and_leaves_the_variables_alone(machine, embedded):
+    machine.forwarder("libmali.so", embedded, "Mali Stub")
+    machine.break_as("driver-crashed")
+    script = (
+        "import os; from clproof.engine.runtime import Runtime\n"
+        "print(Runtime('gpu').device.name, repr(os.environ['OCL_ICD_VENDORS']))"
+    )
+    environment = {**os.environ, **machine.environment}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.stdout == b"Mali Stub ''\n", done.stderr
+
+
+def test_one_driver_under_several_names_is_listed_once(machine, surveyed, embedded):
+    machine.list_driver(listed := machine.forwarder("libMaliOpenCL.so.1", embedded, "Mali Stub"))
+    (machine.libraries / "libmali.so.1").symlink_to(listed)
+    (machine.libraries / "libGLES_mali.so").write_text("no OpenCL here")
+    found = surveyed()
+    assert [d.library for d in found.devices if d.kind == "gpu"] == [str(listed)]
+    assert found.problems == ()
+
+
+@pytest.mark.parametrize("as_icd_file", [False, True])
+def test_naming_one_file_means_that_driver_alone(machine, surveyed, embedded, as_icd_file):
+    machine.forwarder(NVIDIA, embedded, "NVIDIA Stub")
+    (machine.root / "dev/nvidia0").touch()
+    named = machine.forwarder("libother.so", embedded, "Other GPU")
+    (file := machine.root / "other.icd").write_bytes(b"%s\r\n" % bytes(named))
+    found = surveyed(OCL_ICD_VENDORS=file if as_icd_file else named)
+    assert ([device.name for device in found.devices], found.problems) == (["Other GPU"], ())
+
+
+def test_an_unusable_gpu_comes_first_and_is_in_every_report(machine, tmp_path):
+    (machine.root / "dev/nvidia0").touch()
+    machine.break_as("dependency-missing", NVIDIA)
+    done = clproof(*ONE_TEST, cwd=tmp_path, **machine.environment)
+    first, second, *_, last = done.stdout.splitlines()
+    for line in (first, last):
+        assert line.startswith("GPU NOT TESTED (NVIDIA")
+        assert "embedded" in line
+    assert "libdependency.so, which is missing" in second
+    assert _causes(results_in(tmp_path).run) == [("dependency-missing", "NVIDIA")]
+    assert "libdependency.so" in junit_in(tmp_path)["gpu-tested[NVIDIA]"].find("skipped").text
+
+
+@pytest.mark.parametrize(
+    ("files", "cause", "words"),
+    [
+        (["dev/mali0"], ("no-driver", "Mali"), "Install the libmali"),
+        (["dev/nvidia0", ".dockerenv"], ("no-driver", "NVIDIA"), "NVIDIA_DRIVER_CAPABILITIES"),
+        (["pci", ".dockerenv"], ("container", "NVIDIA"), "--gpus all"),
+        (["pci"], ("no-device-node", "NVIDIA"), "kernel module"),
+        (["dev/dri/renderD128"], ("no-driver", "Intel"), "intel-opencl-icd"),
+        (["dev/dri/renderD129"], ("no-icd-file", ""), "OCL_ICD_FILENAMES"),
+    ],
+)
+def test_a_gpu_that_only_the_system_shows_is_named(machine, surveyed, files, cause, words):
+    for name in files:
+        (machine.root / name).parent.mkdir(exist_ok=True)
+        (machine.root / name).touch()
+    (card := machine.root / "sys/bus/pci/devices/0000:01:00.0").mkdir(parents=True)
+    (card / "vendor").write_text("0x10de\n")
+    (card / "class").write_text("0x030200\n" if "pci" in files else "0x020000\n")
+    for node, module in (("renderD128", "i915"), ("renderD129", "virtio_gpu")):
+        (device := machine.root / f"sys/class/drm/{node}/device").mkdir(parents=True)
+        (device / "driver").symlink_to(f"../drivers/{module}")
+    assert _causes(surveyed())[0] == cause
+    with pytest.raises(DeviceError, match=words):
+        surveyed().select("gpu")
+
+
+def _heed_file_modes():
+    """Root opens any file, unless it gives up CAP_DAC_OVERRIDE."""
+    ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
+
+
+def test_doctor_names_a_node_without_permission(machine):
+    (node := machine.root / "dev/mali0").touch(0o000)
+    machine.break_as("no-platform", "libmali.so")
+    done = subprocess.run(
+        [*CLPROOF, "doctor", "--json"],
+        env={
+            **os.environ,
+            **machine.environment,
+            "OCL_ICD_VENDORS": str(machine.vendors / "libmali.icd"),
+        },
+        capture_output=True,
+        preexec_fn=_heed_file_modes,
+    )
+    first, second = json.loads(done.stdout)["problems"]
+    assert (first["cause"], second["cause"], done.returncode) == ("no-permission", "no-platform", 3)
+    assert (str(node) in first["what"], "Join the group" in first["remedy"]) == (True, True)
