@@ -22,3 +22,6 @@
 
 GROUP_REDUCTION(group_sum, a + b)
 GROUP_REDUCTION(group_max, fmax(a, b))
+
+float larger_or_nan(float a, float b) { return a > b || isnan(a) ? a : b; }
+GROUP_REDUCTION(group_max_or_nan, larger_or_nan(a, b))

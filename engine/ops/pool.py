@@ -1,5 +1,6 @@
 """Pools."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -7,13 +8,58 @@ import numpy as np
 
 from clproof.engine.builder import Builder, Operand
 from clproof.engine.geometry import contiguous_strides, in_3d, lane_defines, launch_grouped
-from clproof.reference.ops.pool import global_pool_shape
+from clproof.reference.ops.pool import (
+    check_order,
+    global_pool_shape,
+    outside_the_output,
+    unpooled_shape,
+)
+from clproof.reference.shapes import Array
 from clproof.reference.window import Window
 
 
-def global_average_pool(builder: Builder, x: Operand) -> Operand:
+def global_pool(builder: Builder, x: Operand, *parameters: float, kernel: str) -> Operand:
     y = builder.output(global_pool_shape(x.shape), x.storage)
-    launch_grouped(builder, "global_average_pool", x.storage, y.size, x, y, prod(x.shape[2:]))
+    launch_grouped(builder, kernel, x.storage, y.size, x, y, prod(x.shape[2:]), *parameters)
+    return y
+
+
+def global_lp_pool(builder: Builder, x: Operand, *, p: int) -> Operand:
+    check_order(p)
+    return global_pool(builder, x, p, 1 / p, kernel="global_lp_pool")
+
+
+def average_pool(
+    builder: Builder,
+    x: Operand,
+    *,
+    kernel_shape: list[int],
+    count_include_pad: int,
+    **attributes: Any,
+) -> Operand:
+    window = Window.over(x.shape[2:], tuple(kernel_shape), **attributes)
+    return _summing(builder, "average_pool", x, window, bool(count_include_pad))
+
+
+def lp_pool(
+    builder: Builder, x: Operand, *, kernel_shape: list[int], p: int, **attributes: Any
+) -> Operand:
+    check_order(p)
+    window = Window.over(x.shape[2:], tuple(kernel_shape), **attributes)
+    return _summing(builder, "lp_pool", x, window, p, 1 / p)
+
+
+def _summing(
+    builder: Builder, kernel: str, x: Operand, window: Window, *parameters: float
+) -> Operand:
+    y = builder.output(x.shape[:2] + window.positions, x.storage)
+    window = in_3d(window)
+    builder.launch(
+        kernel, x.storage, y.size,
+        x, y, window.image, window.positions, window.kernel,
+        window.strides, window.dilations, window.before, *parameters,
+        defines=lane_defines(builder),
+    )  # fmt: skip
     return y
 
 
@@ -36,4 +82,25 @@ def max_pool(
     return y, indices
 
 
-LAUNCHERS = {"GlobalAveragePool": global_average_pool, "MaxPool": max_pool}
+def max_unpool(
+    builder: Builder, x: Operand, indices: Operand, wanted: Array | None = None, **attributes: Any
+) -> Operand:
+    y = builder.output(unpooled_shape(x.shape, indices.shape, wanted, **attributes), x.storage)
+    sources = builder.output(y.shape, np.dtype(np.int32))
+    launch = partial(builder.launch, defines=lane_defines(builder))
+    launch("unpool_clear", x.storage, y.size, sources)
+    alarm = builder.alarm(outside_the_output(y.shape))
+    launch("unpool_claim", x.storage, x.size, indices, sources, y.size, alarm)
+    launch("unpool_fetch", x.storage, y.size, x, sources, y)
+    return y
+
+
+LAUNCHERS = {
+    "AveragePool": average_pool,
+    "GlobalAveragePool": partial(global_pool, kernel="global_average_pool"),
+    "GlobalLpPool": global_lp_pool,
+    "GlobalMaxPool": partial(global_pool, kernel="global_max_pool"),
+    "LpPool": lp_pool,
+    "MaxPool": max_pool,
+    "MaxUnpool": max_unpool,
+}

@@ -10,5 +10,14 @@ def _pool(case):
     return negative_padding(case)
 
 
-DEPARTURES = {"MaxPool": _pool}
-SCALES = {"GlobalAveragePool": lambda case: peaks(case)[0]}
+def _average_pool(case):
+    if {
+        "ceil_mode",
+        "count_include_pad",
+    } <= case.attributes.keys() and "strides" in case.attributes:
+        return "it does not count what a window hangs over the padding, which ONNX's cases do"
+    return _pool(case)
+
+
+DEPARTURES = {"AveragePool": _average_pool, "LpPool": _pool, "MaxPool": _pool}
+SCALES = dict.fromkeys(("AveragePool", "GlobalAveragePool"), lambda case: peaks(case)[0])
