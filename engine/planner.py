@@ -101,9 +101,10 @@ class _Planner:
         outputs = results if isinstance(results, tuple) else (results,)
         read = {x.slot for x in inputs if isinstance(x, Operand)}
         made = {}
-        for name, y, dtype in zip(node.outputs, outputs, dtypes, strict=False):
+        for i, (name, y, dtype) in enumerate(zip(node.outputs, outputs, dtypes, strict=False)):
             if name:
-                y = builder.converted(y, storage_type(dtype, self._precision))
+                wide = i in OPS[node.op].wide_outputs
+                y = builder.converted(y, storage_type(dtype, self._precision, wide=wide))
                 # A reshape is free inside a plan, but a model's output has memory of its own.
                 aliased = name in self._graph.outputs and y.slot in read
                 made[name] = (builder.copied(y) if aliased else y, dtype)

@@ -4,7 +4,7 @@ from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
 from clproof.conformance.strategies.window import draw_image, draw_lengths, draw_window, unless_all
 
 
-def _channels(d: Drawer) -> tuple[int, int, int]:
+def draw_channels(d: Drawer) -> tuple[int, int, int]:
     """Groups, and the input and output channels of each."""
     kind = d.one_of(["dense", "dense", "depthwise", "grouped"])
     if kind == "depthwise":
@@ -19,7 +19,7 @@ def _batch(d: Drawer) -> int:
 
 
 def conv(d: Drawer) -> Call:
-    window, (groups, inputs, outputs) = draw_window(d), _channels(d)
+    window, (groups, inputs, outputs) = draw_window(d), draw_channels(d)
     x = d.tensor((_batch(d), groups * inputs, *draw_image(d, window, large=128)))
     w = d.tensor((groups * outputs, inputs, *window.kernel))
     bias = d.tensor((groups * outputs,)) if d.flag() else None
@@ -30,7 +30,7 @@ def conv(d: Drawer) -> Call:
 
 
 def conv_transpose(d: Drawer) -> Call:
-    window, (groups, inputs, outputs) = draw_window(d), _channels(d)
+    window, (groups, inputs, outputs) = draw_window(d), draw_channels(d)
     extra = tuple(d.integer(0, s - 1) if d.flag() else 0 for s in window.strides)
     # Long enough that the padding leaves some output.
     lengths = tuple(

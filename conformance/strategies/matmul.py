@@ -21,11 +21,15 @@ def _batch(d: Drawer) -> Shape:
     return () if d.large else tuple(d.length_or_zero(3) for _ in range(d.integer(0, 2)))
 
 
-def matmul(d: Drawer) -> Call:
+def draw_operand_shapes(d: Drawer) -> tuple[Shape, Shape]:
     (rows, terms, columns), batch = _sizes(d), _batch(d)
     a = (terms,) if not d.large and d.rarely(8) else (*d.broadcast_from(batch), rows, terms)
     b = (terms,) if not d.large and d.rarely(8) else (*d.broadcast_from(batch), terms, columns)
-    return Call([d.tensor(a), d.tensor(b)])
+    return a, b
+
+
+def matmul(d: Drawer) -> Call:
+    return Call([d.tensor(shape) for shape in draw_operand_shapes(d)])
 
 
 def gemm(d: Drawer) -> Call:

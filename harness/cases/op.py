@@ -118,7 +118,8 @@ class OpCase(Case, tag="op", frozen=True):
         for name, got, allowed in zip(node.outputs, observed.outputs, expected, strict=True):
             if got.shape != np.shape(allowed):
                 raise HarnessError(f"{name} has shape {got.shape}, not {np.shape(allowed)}")
-            comparison = compare(got, allowed, storage_type(got.dtype, self.precision))
+            wide = node.outputs.index(name) in OPS[node.op].wide_outputs
+            comparison = compare(got, allowed, storage_type(got.dtype, self.precision, wide=wide))
             judgement.judged += comparison.judged
             judgement.unjudged += comparison.unjudged
             judgement.share = max(judgement.share, comparison.share)

@@ -24,6 +24,8 @@ class Op:
     """Inputs that decide shapes. They stay on the host and arrive as they are."""
     wide: tuple[int, ...] = ()
     """Inputs that a device keeps as float in every precision."""
+    wide_outputs: tuple[int, ...] = ()
+    """Outputs that it keeps so."""
     typed: bool = False
     """Whether `compute` also takes `dtype`, the type of its first input."""
     counted: bool = False
