@@ -68,6 +68,10 @@ class Builder:
         self.runtime, self.precision, self.node, self.file = runtime, precision, node, file
         self._steps = steps
 
+    def using(self, file: str) -> "Builder":
+        """A builder of the same node that launches another family's kernels."""
+        return Builder(self.runtime, self.precision, self.node, file, self._steps)
+
     def storage(self, dtype: DType) -> DType:
         return storage_type(dtype, self.precision)
 
@@ -105,8 +109,7 @@ class Builder:
         if x.storage == storage:
             return x
         y = self.output(x.shape, storage)
-        caster = Builder(self.runtime, self.precision, self.node, "cast", self._steps)
-        caster.launch(f"to_{c_name(storage)}", x.storage, x.size, x, y)
+        self.using("cast").launch(f"to_{c_name(storage)}", x.storage, x.size, x, y)
         return y
 
     def copied(self, x: Operand) -> Operand:

@@ -20,6 +20,12 @@ typedef JOIN(T, 4) Vector;
 #define store4(value, p, i) vstore4(value, 0, (p) + (i))
 #endif
 
+#ifdef INTEGER_STORAGE
+#define is_nan(x) 0
+#else
+#define is_nan(x) isnan(x)
+#endif
+
 // Four elements from p[i] on, of which only `count` may exist. The others read as zero.
 Vector load_up_to4(global const T *p, int i, int count) {
     if (count >= 4) return load4(p, i);

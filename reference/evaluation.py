@@ -63,6 +63,8 @@ def compute(
         return Interval.load(array, arithmetic, memory) if arithmetic else array.astype(np.float64)
 
     extras: dict[str, Any] = {"outputs": len(node.outputs)} if op.counted else {}
+    if op.rounds:
+        extras["arithmetic"] = arithmetic
     if op.typed:
         extras["dtype"] = getattr(inputs[0], "dtype", dtype)
     with node.named_in_errors(), np.errstate(all="ignore"):

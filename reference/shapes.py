@@ -30,6 +30,18 @@ def limited(shape: Shape) -> Shape:
     return shape
 
 
+def integers(name: str, vector: Array) -> list[int]:
+    """A static input that lists numbers."""
+    require(vector.ndim == 1, f"{name} must be a vector, not {format_shape(vector.shape)}")
+    return list(vector.tolist())
+
+
+def only_element(name: str, array: Array) -> Any:
+    """A static input that is one number."""
+    require(array.size == 1, f"{name} must have one element, not {array.size}")
+    return array.item()
+
+
 def positive_axis(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, f"axis {axis} is out of range for {rank} dimensions")
     return axis % rank

@@ -9,7 +9,8 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from clproof.engine import Session
-from clproof.reference import evaluate
+from clproof.engine.ops import LAUNCHERS
+from clproof.reference import UnsupportedError, evaluate
 from clproof.reference.ops import OPS
 
 _NUMPY_TYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
@@ -31,7 +32,9 @@ def _arrays(values):
 
 def _cases(op):
     for case in _all_cases():
-        if [node.op_type for node in case.model.graph.node] == [op]:
+        # Identity also has cases on sequences and optionals.
+        tensors = all(value.type.HasField("tensor_type") for value in case.model.graph.input)
+        if tensors and [node.op_type for node in case.model.graph.node] == [op]:
             for inputs, outputs in case.data_sets:
                 names = [value.name for value in case.model.graph.input]
                 feeds, expected = dict(zip(names, _arrays(inputs), strict=True)), _arrays(outputs)
@@ -48,11 +51,18 @@ def _assert_agrees(case, outputs, expected):
             np.testing.assert_array_equal(got, wanted, err_msg=case.name)
 
 
-@pytest.mark.parametrize("op", ["Constant", *sorted(OPS)])
+# ONNX has no cases for ops that draw random numbers.
+@pytest.mark.parametrize("op", ["Constant", *sorted(op for op in OPS if not OPS[op].varies)])
 def test_reference_and_device_agree_with_onnx(op):
     cases = list(_cases(op))
     assert cases
     for case, feeds, expected in cases:
+        if "training_dropout" in case.name and "zero_ratio" not in case.name:
+            with pytest.raises(UnsupportedError, match="training_mode with a ratio above 0"):
+                evaluate(case.model, feeds)
+            continue
         _assert_agrees(case, evaluate(case.model, feeds), expected)
+        if op in OPS and op not in LAUNCHERS:
+            continue
         with Session(case.model, fallback=False) as session:
             _assert_agrees(case, session.run(feeds), expected)

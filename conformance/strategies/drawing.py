@@ -15,6 +15,7 @@ _T = TypeVar("_T")
 # Fixed, so that a seed gives the same cases whatever onnx is installed.
 NEWEST_OPSET = 22
 INTEGERS = ("int32", "int64", "int8", "uint8")
+ALL_TYPES = (*INTEGERS, "bool")
 # Around the multiples at which vectors, tiles and work-groups end.
 _EDGES = [n + step for n in (4, 8, 16, 32, 64, 128, 256, 512, 1024) for step in (-1, 0, 1)]
 _SMALL_ELEMENTS = 4096
@@ -86,6 +87,15 @@ class Drawer:
         axis = self.integer(0, rank - 1)
         return axis - rank if self.flag() else axis
 
+    def axes(self, rank: int, least: int = 0) -> list[int]:
+        """Some distinct axes in any order, each counted from either end."""
+        chosen = self.permutation(range(rank))[: self.integer(min(least, rank), rank)]
+        return [axis - rank if self.flag() else axis for axis in chosen]
+
+    def indices(self, shape: Shape, length: int) -> Array:
+        """Positions in an axis of `length`, counted from either end."""
+        return np.asarray(self._random.integers(-length, max(length, 1), shape, np.int64))
+
     def shape(self, least_rank: int = 0, most_rank: int = 5) -> Shape:
         """Any one axis may be long. A large shape has about half a million elements."""
         rank = self.integer(max(least_rank, self.large), most_rank)
@@ -98,6 +108,13 @@ class Drawer:
             dims[grown] *= ceil(_LARGE_ELEMENTS / prod(dims))
             dims[grown] += self.integer(0, 3)
         return tuple(dims)
+
+    def shape_with_lines(self, least_rank: int = 0) -> Shape:
+        """Often with an axis so long that several work-items share each line along it."""
+        if self.large or self.flag():
+            return self.shape(least_rank)
+        short = [self.length(5) for _ in range(self.integer(0, 2))]
+        return tuple(self.permutation([62 + self.length(1025), *short]))
 
     def broadcast_from(self, shape: Shape) -> Shape:
         """A shape that broadcasts to `shape`."""

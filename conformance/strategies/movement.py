@@ -4,9 +4,7 @@ from math import prod
 
 import numpy as np
 
-from clproof.conformance.strategies.drawing import INTEGERS, Call, Drawer, OpStrategy
-
-_ALL_TYPES = (*INTEGERS, "bool")
+from clproof.conformance.strategies.drawing import ALL_TYPES, Call, Drawer, OpStrategy
 
 
 def concat(d: Drawer) -> Call:
@@ -43,8 +41,47 @@ def unsqueeze(d: Drawer) -> Call:
     return Call([x, np.array(axes, np.int64)])
 
 
+def squeeze(d: Drawer) -> Call:
+    shape = list(d.shape(most_rank=3))
+    rank = len(shape) + d.integer(1, 3)
+    axes = d.axes(rank, least=1)[: rank - len(shape)]
+    for axis in sorted(axis % rank for axis in axes):
+        shape.insert(axis, 1)
+    x = d.tensor((*shape, *[1] * (rank - len(shape))))
+    if d.rarely():
+        return Call([x], {"axes": None if d.rarely() else axes}, opset=11)
+    return Call([x, None if d.rarely() else np.array(axes, np.int64)])
+
+
+def flatten(d: Drawer) -> Call:
+    x = d.tensor(d.shape())
+    return Call([x], {"axis": d.integer(-x.ndim, x.ndim)}, opset=11 if d.rarely() else None)
+
+
+def identity(d: Drawer) -> Call:
+    return Call([d.tensor(d.shape())], opset=11 if d.rarely() else None)
+
+
+def dropout(d: Drawer) -> Call:
+    x, outputs = d.tensor(d.shape()), d.integer(1, 2)
+    if d.rarely():
+        # This opset does not say what the mask holds outside training.
+        return Call([x], {"ratio": 0.25}, opset=11)
+    training = d.one_of([None, False, True])
+    ratio = 0.0 if training else d.one_of([None, 0.5])
+    inputs = [
+        None if ratio is None else np.array(ratio, np.float32),
+        None if training is None else np.array(training),
+    ]
+    return Call([x, *inputs], {"seed": d.one_of([None, 7])}, outputs)
+
+
 STRATEGIES = {
-    "Concat": OpStrategy(concat, _ALL_TYPES),
-    "Reshape": OpStrategy(reshape, _ALL_TYPES, examples=50),
-    "Unsqueeze": OpStrategy(unsqueeze, _ALL_TYPES, examples=50),
+    "Concat": OpStrategy(concat, ALL_TYPES),
+    "Dropout": OpStrategy(dropout, examples=25),
+    "Flatten": OpStrategy(flatten, ALL_TYPES, examples=25),
+    "Identity": OpStrategy(identity, ALL_TYPES, examples=25),
+    "Reshape": OpStrategy(reshape, ALL_TYPES, examples=50),
+    "Squeeze": OpStrategy(squeeze, ALL_TYPES, examples=25),
+    "Unsqueeze": OpStrategy(unsqueeze, ALL_TYPES, examples=50),
 }

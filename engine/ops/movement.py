@@ -6,17 +6,26 @@ import numpy as np
 
 from clproof.engine.builder import Builder, Operand
 from clproof.engine.geometry import quads
-from clproof.reference.ops.movement import concat_shape, reshape_shape, unsqueeze_shape
+from clproof.engine.ops.creation import filled
+from clproof.engine.views import bits
+from clproof.reference.ops.movement import (
+    concat_shape,
+    flatten_shape,
+    refuse_dropping,
+    reshape_shape,
+    squeeze_shape,
+    unsqueeze_shape,
+)
 from clproof.reference.shapes import Array
 
 
 def concat(builder: Builder, *parts: Operand, axis: int) -> Operand:
     y = builder.output(concat_shape([x.shape for x in parts], axis), parts[0].storage)
-    bits, offset = np.dtype(f"u{y.storage.itemsize}"), 0
+    offset = 0
     for x in parts:
         width = prod(x.shape[axis:])
         items = prod(x.shape[:axis]) * quads(width)
-        builder.launch("concat", bits, items, x, y, width, prod(y.shape[axis:]), offset)
+        builder.launch("concat", bits(y), items, x, y, width, prod(y.shape[axis:]), offset)
         offset += width
     return y
 
@@ -29,4 +38,32 @@ def unsqueeze(builder: Builder, x: Operand, axes: Array) -> Operand:
     return x.reshaped(unsqueeze_shape(x.shape, axes))
 
 
-LAUNCHERS = {"Concat": concat, "Reshape": reshape, "Unsqueeze": unsqueeze}
+def squeeze(builder: Builder, x: Operand, axes: Array | None = None) -> Operand:
+    return x.reshaped(squeeze_shape(x.shape, axes))
+
+
+def flatten(builder: Builder, x: Operand, *, axis: int) -> Operand:
+    return x.reshaped(flatten_shape(x.shape, axis))
+
+
+def dropout(
+    builder: Builder,
+    x: Operand,
+    ratio: Array | float | None = None,
+    training_mode: Array | None = None,
+    *,
+    seed: int | None = None,
+) -> tuple[Operand, ...]:
+    refuse_dropping(ratio, training_mode)
+    return (x, filled(builder, x.shape, np.array(True))) if builder.wants(1) else (x,)
+
+
+LAUNCHERS = {
+    "Concat": concat,
+    "Dropout": dropout,
+    "Flatten": flatten,
+    "Identity": lambda _, x: x,
+    "Reshape": reshape,
+    "Squeeze": squeeze,
+    "Unsqueeze": unsqueeze,
+}

@@ -30,6 +30,8 @@ class Op:
     """Whether `compute` also takes `dtype`, the type of its first input."""
     counted: bool = False
     """Whether `compute` also takes `outputs`, the number of the node's outputs."""
+    rounds: bool = False
+    """Whether `compute` also takes `arithmetic`, to bound what it makes of static inputs."""
     varies: bool = False
     """Whether each run gives another result, so that none may be kept."""
     dtypes: TypeRule | None = None
