@@ -34,6 +34,54 @@ GROUPED void softmax_grouped(global const T *x, global T *y, int length, int str
     }
 }
 
+// LogSoftmax counts a line's peaks apart from its other terms, which adding to 1 would round away.
+float2 peak_or_term(float shifted) {
+    return shifted == 0.0f ? (float2)(1.0f, 0.0f) : (float2)(0.0f, exp(shifted));
+}
+
+kernel void log_softmax_serial(int lines, global const T *x, global T *y, int length, int stride) {
+    int line = get_global_id(0);
+    if (line >= lines) return;
+    int start = line_start(line, length, stride);
+    float top = -INFINITY;
+    float2 sums = (float2)(0.0f);
+    for (int i = 0; i < length; i++) top = fmax(top, (float)load(x, start + i * stride));
+    for (int i = 0; i < length; i++) sums += peak_or_term(load(x, start + i * stride) - top);
+    float logarithm = log1p(sums.x - 1.0f + sums.y);
+    for (int i = 0; i < length; i++) {
+        store(load(x, start + i * stride) - top - logarithm, y, start + i * stride);
+    }
+}
+
+GROUPED void log_softmax_grouped(global const T *x, global T *y, int length, int stride) {
+    local float shared[LANES];
+    int start = line_start(get_group_id(0), length, stride), lane = get_local_id(0);
+    float top = -INFINITY;
+    float2 sums = (float2)(0.0f);
+    for (int i = lane; i < length; i += LANES) top = fmax(top, (float)load(x, start + i * stride));
+    top = group_max(top, shared);
+    for (int i = lane; i < length; i += LANES) sums += peak_or_term(load(x, start + i * stride) - top);
+    float peaks = group_sum(sums.x, shared);
+    float logarithm = log1p(peaks - 1.0f + group_sum(sums.y, shared));
+    for (int i = lane; i < length; i += LANES) {
+        store(load(x, start + i * stride) - top - logarithm, y, start + i * stride);
+    }
+}
+
+// `reach` holds how many channels before and after its own an element meets.
+kernel void lrn(int items, global const T *x, global T *y, int channels, int area, int2 reach,
+                float factor, float beta, float bias) {
+    int item = get_global_id(0);
+    if (item >= items) return;
+    int channel = item / area % channels, last = min(reach.y, channels - 1 - channel);
+    float squares = 0.0f;
+    for (int step = -min(reach.x, channel); step <= last; step++) {
+        float value = load(x, item + step * area);
+        squares += value * value;
+    }
+    store(load(x, item) / pow(bias + factor * squares, beta), y, item);
+}
+
 kernel void batch_normalization(int items, global const T *x, global const float *scale,
                                 global const float *bias, global const float *mean,
                                 global const float *variance, global T *y, int channels, int area,

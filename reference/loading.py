@@ -91,7 +91,10 @@ def _node(raw: onnx.NodeProto, opset: int) -> Node:
     name = raw.name or next(iter(raw.output), "")
     context = checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION
-    context.opset_imports = dict.fromkeys(_DEFAULT_DOMAINS, opset)
+    # The checker refuses a version that ONNX has since replaced, though models still hold it.
+    replaced = defs.has(raw.op_type, opset) and defs.get_schema(raw.op_type, opset).deprecated
+    checked_as = defs.onnx_opset_version() if replaced else opset
+    context.opset_imports = dict.fromkeys(_DEFAULT_DOMAINS, checked_as)
     try:
         checker.check_node(raw, context)
     except checker.ValidationError as error:

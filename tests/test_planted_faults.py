@@ -35,7 +35,9 @@ def faulty(tmp_path_factory):
     plant(kernels, "pool", POOL_START, POOL_START + WILD_WRITE)
     plant(kernels, "normalization", SOFTMAX_START, ENDLESS)
     plant(kernels, "elementwise", "alpha * a + beta", "0.2f * a + 0.5f")
-    chosen = "generated and fp32 and (Relu or GlobalAveragePool or Softmax or Sigmoid or Unsqueeze)"
+    chosen = (
+        "generated and fp32 and (Relu or GlobalAveragePool or [Softmax or Sigmoid or Unsqueeze)"
+    )
     done = clproof(
         *("run", "-k", chosen, "-n", 2, "--seed", 5, "--timeout", 15),
         cwd=folder,
@@ -166,7 +168,7 @@ def _wait_for(condition, seconds):
 )
 def test_stopping_a_run_in_a_hang_leaves_no_process(tmp_path, number, workers, whole_group):
     plant(tmp_path / "k", "normalization", SOFTMAX_START, ENDLESS)
-    chosen = "generated and fp32 and (Reshape or Softmax)"
+    chosen = "generated and fp32 and (Reshape or [Softmax)"
     run = subprocess.Popen(
         [*CLPROOF, "run", "-k", chosen, "-n", str(workers), "--seed", "5", "--timeout", "600"],
         cwd=tmp_path,

@@ -1,4 +1,4 @@
-"""Softmax and batch normalisation."""
+"""Softmax, batch normalisation and local response normalisation."""
 
 import numpy as np
 
@@ -8,6 +8,14 @@ from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
 def softmax(d: Drawer) -> Call:
     shape = d.shape(least_rank=1, most_rank=4)
     return Call([d.tensor(shape)], {"axis": d.axis(len(shape))}, opset=11 if d.rarely() else None)
+
+
+def lrn(d: Drawer) -> Call:
+    x = d.tensor(d.shape(least_rank=2) if d.rarely() else d.shape(least_rank=4, most_rank=4))
+    choices = {"alpha": [0.5, 1e-4, 7.25], "beta": [0.75, 0.5, 1, 2, -0.3], "bias": [1, 2, 1e-3]}
+    attributes = {name: float(np.float32(d.one_of(values))) for name, values in choices.items()}
+    size = d.one_of([3, 5, 1, 2, 4, 11])
+    return Call([x], {**attributes, "size": size}, opset=11 if d.rarely() else None)
 
 
 def batch_normalization(d: Drawer) -> Call:
@@ -25,5 +33,7 @@ def batch_normalization(d: Drawer) -> Call:
 
 STRATEGIES = {
     "BatchNormalization": OpStrategy(batch_normalization, examples=120),
+    "LRN": OpStrategy(lrn, examples=60),
+    "LogSoftmax": OpStrategy(softmax, examples=60),
     "Softmax": OpStrategy(softmax, examples=120),
 }

@@ -1,25 +1,40 @@
-"""Softmax and batch normalisation."""
+"""Softmax, batch normalisation and local response normalisation."""
 
+from functools import partial
 from math import prod
 
 from clproof.engine.builder import Builder, Operand
 from clproof.engine.geometry import lane_defines, launch_grouped, quads
 from clproof.engine.storage import FLOAT
-from clproof.reference.ops.normalization import channel_count, softmax_axes
+from clproof.reference.ops.normalization import channel_count, neighbours, softmax_axes
 
 # A shorter line would leave most of a work-group idle.
-_LONG_LINE = 32
+LONG_LINE = 32
 
 
-def softmax(builder: Builder, x: Operand, *, axis: int, to_last_axis: bool = False) -> Operand:
+def softmax(
+    builder: Builder, x: Operand, *, axis: int, to_last_axis: bool = False, kernel: str = "softmax"
+) -> Operand:
     axes = softmax_axes(len(x.shape), axis, to_last_axis)
     length, stride = prod(x.shape[i] for i in axes), prod(x.shape[axes[-1] + 1 :])
     y, lines = builder.output(x.shape, x.storage), x.size // max(length, 1)
-    if length >= _LONG_LINE:
-        launch_grouped(builder, "softmax_grouped", x.storage, lines, x, y, length, stride)
+    if length >= LONG_LINE:
+        launch_grouped(builder, f"{kernel}_grouped", x.storage, lines, x, y, length, stride)
     else:
         defines = lane_defines(builder)
-        builder.launch("softmax_serial", x.storage, lines, x, y, length, stride, defines=defines)
+        builder.launch(f"{kernel}_serial", x.storage, lines, x, y, length, stride, defines=defines)
+    return y
+
+
+def lrn(
+    builder: Builder, x: Operand, *, size: int, alpha: float, beta: float, bias: float
+) -> Operand:
+    reach, y = neighbours(x.shape, size), builder.output(x.shape, x.storage)
+    builder.launch(
+        "lrn", x.storage, x.size,
+        x, y, x.shape[1], prod(x.shape[2:]), reach, alpha / size, beta, bias,
+        defines=lane_defines(builder),
+    )  # fmt: skip
     return y
 
 
@@ -53,4 +68,9 @@ def batch_normalization(
     return (y, *running)
 
 
-LAUNCHERS = {"BatchNormalization": batch_normalization, "Softmax": softmax}
+LAUNCHERS = {
+    "BatchNormalization": batch_normalization,
+    "LRN": lrn,
+    "LogSoftmax": partial(softmax, kernel="log_softmax"),
+    "Softmax": softmax,
+}

@@ -1,4 +1,4 @@
-"""Softmax and batch normalisation."""
+"""Softmax, batch normalisation and local response normalisation."""
 
 from dataclasses import replace
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from clproof.reference.errors import UnsupportedError, require
 from clproof.reference.graph import Node
-from clproof.reference.interval import Values, select
+from clproof.reference.interval import Values, select, where
 from clproof.reference.ops.record import Op
-from clproof.reference.shapes import Shape, per_channel, positive_axis
-from clproof.reference.sums import mean, total
+from clproof.reference.shapes import Array, Shape, per_channel, positive_axis
+from clproof.reference.sums import mean, total, weighted_sum
+from clproof.reference.vagueness import unless_vague
 
 
 def softmax_axes(rank: int, axis: int, to_last_axis: bool = False) -> tuple[int, ...]:
@@ -23,6 +24,32 @@ def softmax(x: Values, *, axis: int, to_last_axis: bool = False) -> Values:
     peak = select(lambda array: array.max(axes, keepdims=True, initial=-np.inf), x)
     powers = np.exp(x - peak)
     return powers / total(powers, axes)
+
+
+def log_softmax(x: Values, *, axis: int, to_last_axis: bool = False) -> Values:
+    axes = softmax_axes(x.ndim, axis, to_last_axis)
+    shifted = x - select(lambda array: array.max(axes, keepdims=True, initial=-np.inf), x)
+    # The other terms are kept apart from the peak's 1, which would round them away.
+    peaks, others = (shifted == 0) * 1.0, where(shifted == 0, 0.0, np.exp(shifted))
+    return shifted - np.log1p(total(peaks, axes) - 1 + total(others, axes))
+
+
+def neighbours(x: Shape, size: int) -> tuple[int, int]:
+    """How many channels before and after its own an element of LRN can meet."""
+    require(len(x) >= 2, "the input needs a batch and channels")
+    require(size >= 1, f"size is {size}; expected at least 1")
+    return min((size - 1) // 2, x[1]), min(size // 2, x[1])
+
+
+def lrn(x: Values, *, size: int, alpha: float, beta: float, bias: float) -> Values:
+    before, after = neighbours(x.shape, size)
+
+    def add_up(array: Array) -> Array:
+        padded = np.pad(array, [(0, 0), (before, after)] + [(0, 0)] * (x.ndim - 2))
+        return np.asarray(sum(padded[:, i : i + x.shape[1]] for i in range(before + after + 1)))
+
+    squares = weighted_sum(add_up, np.square(x), roundings=before + after)
+    return unless_vague(x / np.power(bias + alpha / size * squares, beta))
 
 
 def channel_count(x: Shape, *parameters: Shape) -> int:
@@ -71,5 +98,7 @@ OPS = {
     "BatchNormalization": Op(
         batch_normalization, wide=(1, 2, 3, 4), upgrade=_only_the_first_output
     ),
+    "LRN": Op(lrn),
+    "LogSoftmax": Op(log_softmax, upgrade=flattening_before_13),
     "Softmax": Op(softmax, upgrade=flattening_before_13),
 }

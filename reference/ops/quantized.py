@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def divided(a: Values, b: Values) -> Values:
     centre = as_interval(a, plain.arithmetic).low / as_interval(b, plain.arithmetic).low
     error = np.abs(centre) * 2.0**-40
     near = as_float(replace(plain, low=centre - error, high=centre + error).rounded())
-    return rearrange(lambda tight, loose: np.where(corrected, tight, loose), near, plain)
+    return rearrange(partial(np.where, corrected), near, plain)
 
 
 def quantized(steps: Values, zero: Values, dtype: DType) -> Values:
@@ -90,7 +90,7 @@ def _spread(x: Shape, scale: Values, zero: Array | None, axis: int, block_size: 
             return array.reshape(())
         if block_size:
             return array.take(np.arange(x[along]) // block_size, along)
-        return array.reshape((prod(array.shape),) + (1,) * (len(x) - along - 1))
+        return array.reshape((array.size,) + (1,) * (len(x) - along - 1))
 
     return rearrange(spread, scale), spread(zero)
 

@@ -14,3 +14,5 @@ def _batch_scale(case):
 
 
 SCALES = {"BatchNormalization": _batch_scale}
+# It takes only four dimensions, an odd size and a positive beta.
+LEAST_COMPARED = {"LRN": 10}
