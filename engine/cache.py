@@ -1,25 +1,164 @@
 """Where clproof keeps what it can make again."""
 
-import atexit
+import hashlib
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+
+CACHE_VARIABLE = "CLPROOF_CACHE_DIR"
+_MOST_BYTES = 256 << 20
+_LEAST_FREE_BYTES = 64 << 20
+_PARTIAL = ".partial"
+_PARTIAL_SECONDS = 3600
+_unwritable: set[Path] = set()
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("CLPROOF_CACHE_DIR") or user_cache_path("clproof")).absolute()
+    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("clproof")).absolute()
 
 
-def writable_folder(*names: str) -> Path:
-    """A folder in the cache or, if that cannot be written, one that goes when the process ends."""
-    with suppress(OSError):
-        (folder := cache_dir().joinpath(*names)).mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
-    folder = Path(tempfile.mkdtemp(prefix="clproof-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+class Store:
+    """One file for each key, which holds what was put there or counts as absent.
+
+    A file is a line with the format, a checksum of the key and the data, and the data. It is
+    written whole under another name and then renamed, so processes need no lock to share a store.
+    """
+
+    def __init__(self, root: Path, kind: str, format: int, most_bytes: int = _MOST_BYTES) -> None:
+        self.root, self.folder = root, root / kind
+        self._header = f"clproof {kind} {format}\n".encode()
+        self._suffix, self._most_bytes = f".{kind}", most_bytes
+
+    @property
+    def writable(self) -> bool:
+        """Until a write has failed."""
+        return self.root not in _unwritable
+
+    def get(self, key: str) -> bytes | None:
+        path = self._path(key)
+        with suppress(OSError):
+            content = path.read_bytes()
+            data = content[len(self._sealed(key, b"")) :]
+            if content == self._sealed(key, data):
+                with suppress(OSError):
+                    os.utime(path)
+                return data
+        return None
+
+    def put(self, key: str, data: bytes) -> None:
+        if not self.writable:
+            return
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_whole(self._path(key), self._sealed(key, data))
+        except OSError as error:
+            _unwritable.add(self.root)
+            warnings.warn(unwritable(self.root, error), RuntimeWarning, stacklevel=2)
+        else:
+            self._trim()
+
+    def _path(self, key: str) -> Path:
+        # With the format in the name, two releases that share a folder leave each other alone.
+        return self.folder / (
+            hashlib.sha256(self._header + key.encode()).hexdigest() + self._suffix
+        )
+
+    def _sealed(self, key: str, data: bytes) -> bytes:
+        return self._header + hashlib.sha256(key.encode() + data).digest() + data
+
+    def _trim(self) -> None:
+        """Drop the files that were used longest ago, and what killed writers left."""
+        entries, total = [], 0
+        for path in self.folder.glob(f"*{self._suffix}*"):
+            # Another process may be trimming too.
+            with suppress(OSError):
+                status = path.stat()
+                if path.suffix == self._suffix:
+                    entries.append((status.st_mtime, status.st_size, path))
+                elif path.suffix == _PARTIAL and time.time() - status.st_mtime > _PARTIAL_SECONDS:
+                    path.unlink()
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self._most_bytes:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one, even if this process is killed."""
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}{_PARTIAL}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def unwritable(root: Path, error: OSError) -> str:
+    return (
+        f"the cache in {root} cannot be written ({error.strerror}), which only costs time; "
+        f"{CACHE_VARIABLE} moves it"
+    )
+
+
+@contextmanager
+def driver_cache(*, cold: bool = False) -> Iterator[Path]:
+    """A folder for PoCL's own cache, in which a damaged file or a second process can crash it.
+
+    So each folder has one user at a time, and is emptied unless it is just as the last one left it.
+    """
+    with ExitStack() as stack:
+        folder = None
+        if not cold:
+            # An unwritable cache only costs time.
+            with suppress(OSError):
+                folder = _claim(cache_dir() / "pocl", stack)
+        if folder is None:
+            made = tempfile.TemporaryDirectory(prefix="clproof-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(made))
+        yield folder
+
+
+def _claim(parent: Path, stack: ExitStack) -> Path | None:
+    parent.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(parent).free < _LEAST_FREE_BYTES:
+        return None
+    for number in count():
+        with suppress(Timeout):
+            stack.enter_context(FileLock(parent / f"{number}.lock", timeout=0, thread_local=False))
+            break
+    folder, seal = parent / str(number), parent / f"{number}.seal"
+    folder.mkdir(exist_ok=True)
+    if not seal.exists() or seal.read_bytes() != _state(folder):
+        shutil.rmtree(folder)
+        folder.mkdir()
+    seal.unlink(missing_ok=True)
+    stack.callback(_seal, folder, seal, os.getpid())
     return folder
+
+
+def _seal(folder: Path, seal: Path, owner: int) -> None:
+    with suppress(OSError):
+        if os.getpid() == owner and (state := _state(folder)):
+            seal.write_bytes(state)
+
+
+def _state(folder: Path) -> bytes | None:
+    """A digest of every file's name, size and time; None if they have outgrown the limit."""
+    files = [
+        (path, (status := os.lstat(path)).st_size, status.st_mtime_ns)
+        for parent, _, names in os.walk(folder)
+        for path in (f"{parent}/{name}" for name in names)
+    ]
+    too_large = sum(size for _, size, _ in files) > _MOST_BYTES
+    return None if too_large else hashlib.sha256(ascii(sorted(files)).encode()).digest()

@@ -45,6 +45,19 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Imitation:
+    """Another device's limits. Nothing else of that device is imitated."""
+
+    name: str
+    selector: str
+    """What to pass as --as-device."""
+    limits: tuple[tuple[str, tuple[int, ...]], ...]
+    """By their names in clGetDeviceInfo, without CL_DEVICE_."""
+    lacks: tuple[str, ...]
+    """Of IMAGES, cl_khr_fp16 and cl_khr_fp64."""
+
+
+@dataclass(frozen=True)
 class Device(Listing):
     arithmetic: Arithmetic
     extensions: tuple[str, ...]
@@ -59,6 +72,12 @@ class Device(Listing):
     """Width and height in 2-D."""
     half_arithmetic: Arithmetic | None
     """None without cl_khr_fp16."""
+    imitation: Imitation | None = None
+
+    def __str__(self) -> str:
+        if not self.imitation:
+            return super().__str__()
+        return f"{super().__str__()}, imitating only the limits of {self.imitation.name}"
 
 
 def select(devices: Sequence[Listing], selector: str | int | None) -> Listing:

@@ -4,12 +4,13 @@ Callers hold plain handles, which are checked before the driver sees them. Every
 `Driver._call`, where it can be watched or made to fail.
 """
 
+import atexit
 import ctypes
 import os
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clproof.engine import icd
-from clproof.engine.cache import writable_folder
+from clproof.engine.cache import driver_cache
 from clproof.engine.device import Device, Listing
 from clproof.engine.embedded import name_unknown_cpu
 from clproof.engine.errors import DeviceError, DriverError, HandleError
@@ -38,6 +39,7 @@ from clproof.engine.handles import (
     Queue,
     Rectangle,
 )
+from clproof.engine.imitation import Imitator
 from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.shapes import Array, Shape
 
@@ -50,9 +52,6 @@ _loading, _loaded = threading.Lock(), threading.Event()
 @cache
 def _opencl() -> ModuleType:
     """Import pyopencl only when a device is wanted, so that pytest's process never holds it."""
-    # A damaged file in PoCL's cache can crash it, so other programs' files are kept out.
-    if "POCL_CACHE_DIR" not in os.environ:
-        os.environ["POCL_CACHE_DIR"] = str(writable_folder("pocl", "shared"))
     # Otherwise pyopencl keeps a cache of its own for each kernel's argument setter.
     os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
     try:
@@ -62,26 +61,26 @@ def _opencl() -> ModuleType:
     return pyopencl
 
 
-def load(libraries: Sequence[str]) -> None:
-    """Give the loader these drivers and no others. It listens only once in a process."""
+def load(listings: Sequence[Listing]) -> None:
+    """Give the loader these devices' drivers and no others. It listens only once in a process."""
     cl = _opencl()
     with _loading:
         if _loaded.is_set():
             return
         with tempfile.TemporaryDirectory(prefix="clproof-") as folder:
-            users = {name: os.environ.pop(name) for name in icd.VARIABLES if name in os.environ}
-            os.environ.update(icd.list_in(Path(folder), libraries))
-            try:
-                with suppress(cl.Error):
-                    cl.get_platforms()
-            finally:
-                del os.environ["OCL_ICD_VENDORS"]
-                os.environ.update(users)
+            own = icd.list_in(Path(folder), list(dict.fromkeys(x.library for x in listings)))
+            if "POCL_CACHE_DIR" not in os.environ and any("PoCL" in x.version for x in listings):
+                atexit.register((held := ExitStack()).close)
+                own["POCL_CACHE_DIR"] = str(held.enter_context(driver_cache()))
+            with icd.in_place_of_users(own), suppress(cl.Error):
+                for platform in cl.get_platforms():
+                    with suppress(cl.Error):
+                        platform.get_devices()
         _loaded.set()
 
 
 def _raw_device(listing: Listing) -> Any:
-    load([listing.library])
+    load([listing])
     cl, alike = _opencl(), []
     with suppress(cl.Error):
         for platform in cl.get_platforms():
@@ -139,6 +138,7 @@ class Driver:
         self._objects: dict[Handle, Any] = {}
         self._faults: dict[str, int] = {}
         self._raw = _raw_device(device)
+        self._imitator = Imitator(device)
         if device.embedded:
             # If this cannot be done, a build that needs it fails with the compiler's own message.
             with suppress(OSError):
@@ -156,7 +156,8 @@ class Driver:
     def query(self, name: str) -> Any:
         """A number, text or list from clGetDeviceInfo, by its name without CL_DEVICE_."""
         key = getattr(self._cl.device_info, name)
-        return self._call("clGetDeviceInfo", name, self._raw.get_info, key)
+        value = self._call("clGetDeviceInfo", name, self._raw.get_info, key)
+        return self._imitator.claim(name, value)
 
     # Memory objects. Flags and formats go by their OpenCL names, without the prefix.
 
@@ -168,6 +169,7 @@ class Driver:
         The caller keeps that array until all sub-buffers are released and all commands are done.
         """
         bits = self._bits("mem_flags", _memory_flags(flags, host))
+        self._imitator.check_buffer(size)
         raw = self._call("clCreateBuffer", size, self._cl.Buffer, self._context, bits, size, host)
         return self._keep(Buffer(size), raw)
 
@@ -175,12 +177,15 @@ class Driver:
         self, parent: Buffer, offset: int, size: int, flags: Sequence[str] = ()
     ) -> Buffer:
         create, bits = self._get(parent).get_sub_region, self._bits("mem_flags", flags)
+        self._imitator.check_sub_buffer(offset)
         return self._keep(
             Buffer(size), self._call("clCreateSubBuffer", size, create, offset, size, bits)
         )
 
     def image_formats(self, dimensions: int = 2) -> set[tuple[str, str]]:
         """The channel orders and types of the images that kernels can both read and write."""
+        if self.device.imitation and not self.device.images:
+            return set()
         cl, call = self._cl, "clGetSupportedImageFormats"
         kind = getattr(cl.mem_object_type, f"IMAGE{dimensions}D")
         ask, bits = cl.get_supported_image_formats, cl.mem_flags.READ_WRITE
@@ -202,6 +207,7 @@ class Driver:
     ) -> Image:
         """`channels` is an order and a type, such as ("RGBA", "HALF_FLOAT")."""
         cl, bits = self._cl, self._bits("mem_flags", _memory_flags(flags, host))
+        self._imitator.check_image(size)
         layout = cl.ImageFormat(
             getattr(cl.channel_order, channels[0]), getattr(cl.channel_type, channels[1])
         )
@@ -350,6 +356,7 @@ class Driver:
         # pyopencl's Program class adds options and a cache of its own; a report must show neither.
         create, program = self._cl._Program, Program(options)
         if isinstance(source, str):
+            source = self._imitator.restricted(source)
             raw = self._call("clCreateProgramWithSource", "", create, self._context, source)
         else:
             raw = self._call(
@@ -378,7 +385,8 @@ class Driver:
             self._get(kernel).get_work_group_info,
             getattr(self._cl.kernel_work_group_info, name),
         )
-        return self._call("clGetKernelWorkGroupInfo", kernel.name, ask, key, self._raw)
+        value = self._call("clGetKernelWorkGroupInfo", kernel.name, ask, key, self._raw)
+        return self._imitator.claim(f"MAX_{name}", value)
 
     def max_group_size(self, kernel: Kernel) -> int:
         return self.query_kernel(kernel, "WORK_GROUP_SIZE")
@@ -403,6 +411,8 @@ class Driver:
         order: Order = IN_ORDER,
     ) -> None:
         enqueue, raw = self._cl.enqueue_nd_range_kernel, self._get(kernel)
+        if self.device.imitation:
+            self._imitator.check_launch(group, self.query_kernel(kernel, "LOCAL_MEM_SIZE"))
         self._enqueue("NDRangeKernel", order, enqueue, raw, size, group, offset, subject=kernel)
 
     # Queues and lifetime

@@ -18,6 +18,10 @@ class DriverError(RuntimeError):
         return f"{self.call} returned {self.status} ({self.code})\n{self.log}".strip()
 
 
+class ImitatedRefusal(DriverError):
+    """The imitated device would have refused a call. The local driver never saw it."""
+
+
 class HandleError(RuntimeError):
     """The engine was about to hand the driver something that is not a live object of its own."""
 

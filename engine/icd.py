@@ -3,8 +3,8 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,6 +76,19 @@ def list_in(folder: Path, libraries: Sequence[str]) -> dict[str, str]:
     for number, library in enumerate(filter(None, libraries)):
         (folder / f"{number}.icd").write_bytes(os.fsencode(library) + b"\n")
     return {"OCL_ICD_VENDORS": str(folder)}
+
+
+@contextmanager
+def in_place_of_users(own: Mapping[str, str]) -> Iterator[None]:
+    """Only for a moment, so that the user's other libraries and children are not affected."""
+    users = {name: os.environ.pop(name) for name in (*VARIABLES, *own) if name in os.environ}
+    os.environ.update(own)
+    try:
+        yield
+    finally:
+        for name in own:
+            del os.environ[name]
+        os.environ.update(users)
 
 
 def _named_alone(name: str) -> Source:

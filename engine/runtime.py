@@ -1,32 +1,38 @@
 """A driver together with the programs that have been built on it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from clproof.engine.device import Device, Listing
 from clproof.engine.discovery import survey
 from clproof.engine.driver import Driver, describe, load
-from clproof.engine.handles import Kernel, Program
-from clproof.kernels import source
+from clproof.engine.handles import Kernel
+from clproof.engine.programs import Programs
+
+
+def opened(device: Listing | str | int | None) -> Device:
+    """Given a listing, the process loads that driver alone; given a selector, all that work."""
+    if not isinstance(device, Listing):
+        device = survey().select(device)
+        load(survey().devices)
+    return device if isinstance(device, Device) else describe(device)
 
 
 class Runtime:
-    """Given a listing, the process loads that driver alone; given a selector, all that work."""
+    """`cache` is the folder for program binaries."""
 
-    def __init__(self, device: Listing | str | int | None = None) -> None:
-        if not isinstance(device, Listing):
-            device = survey().select(device)
-            load(list(dict.fromkeys(found.library for found in survey().devices)))
-        self.device = device if isinstance(device, Device) else describe(device)
+    def __init__(
+        self, device: Listing | str | int | None = None, cache: Path | None = None
+    ) -> None:
+        self.device = opened(device)
         self.driver = Driver(self.device)
-        self._programs: dict[tuple[str, str], Program] = {}
+        self.programs = Programs(self.driver, cache)
         self._widest_groups: dict[tuple[object, ...], int] = {}
 
     def kernel(self, file: str, name: str, defines: Mapping[str, object]) -> Kernel:
         """A new kernel object, which the caller releases. Its program is built only once."""
         options = " ".join(["-cl-std=CL1.2", *(f"-D{key}={v}" for key, v in defines.items())])
-        if (file, options) not in self._programs:
-            self._programs[file, options] = self.driver.build(source(file), options)
-        return self.driver.create_kernel(self._programs[file, options], name)
+        return self.programs.kernel(file, name, options)
 
     def widest_group(self, file: str, name: str, defines: Mapping[str, object]) -> int:
         """The most work-items that a work-group of this kernel may have."""

@@ -3,12 +3,14 @@
 import threading
 import warnings
 from collections.abc import Mapping
+from os import PathLike
 from typing import Self
 
 from clproof.engine.executor import Executor
 from clproof.engine.memory import Allocator
 from clproof.engine.plan import Plan
-from clproof.engine.runtime import Runtime
+from clproof.engine.preferences import REFERENCE, Preferences, ReferenceExecutor, choose
+from clproof.engine.programs import Builds
 from clproof.engine.storage import LAYOUTS, PRECISIONS
 from clproof.reference.errors import require_choice
 from clproof.reference.loading import Model, load
@@ -19,25 +21,33 @@ class Session:
     """An ONNX model on an OpenCL device.
 
     `model` is a path or an `onnx.ModelProto`. `device` is `gpu`, `cpu`, `embedded`, an index, or
-    part of a device's or platform's name; CLPROOF_DEVICE is its default. With `fallback`, an op
-    that has no kernel runs on the reference, with a warning; without, it is an error.
+    part of a device's or platform's name; CLPROOF_DEVICE is its default. Of a list of those, which
+    may end in `reference`, the first that works is taken. With `fallback`, an op that has no
+    kernel runs on the reference, with a warning; without, it is an error. `as_device` imposes
+    another device's limits. `cache` is a folder for this session alone, or False for no cache.
     """
 
     def __init__(
         self,
         model: Model,
-        device: str | int | None = None,
+        device: Preferences = None,
         *,
         precision: str = "fp32",
         layout: str = "buffer",
         fallback: bool = True,
+        as_device: str | PathLike[str] | None = None,
+        cache: str | PathLike[str] | bool = True,
     ) -> None:
         require_choice("precision", precision, PRECISIONS)
         require_choice("layout", layout, LAYOUTS)
         graph = load(model)
-        self._runtime = Runtime(device)
-        allocator = Allocator(self._runtime.driver)
-        self._executor = Executor(graph, self._runtime, allocator, precision, fallback)
+        self._runtime, self.skipped = choose(device, as_device, cache)
+        self.device = self._runtime.device if self._runtime else REFERENCE
+        self.builds = self._runtime.programs.builds if self._runtime else Builds()
+        self._executor: Executor | ReferenceExecutor = ReferenceExecutor(graph)
+        if self._runtime:
+            allocator = Allocator(self._runtime.driver)
+            self._executor = Executor(graph, self._runtime, allocator, precision, fallback)
         self._lock = threading.Lock()
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -51,7 +61,7 @@ class Session:
 
     def explain(self) -> str:
         """The device, and each step of the last run, as text for people."""
-        lines = [f"on {self._runtime.device}"]
+        lines = [f"on {self.device}", *map(str, self.skipped)]
         for part in self._executor.last_run:
             if isinstance(part, Plan):
                 lines.append(str(part))

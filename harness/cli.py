@@ -12,6 +12,7 @@ import click
 
 from clproof.engine.device import DEVICE_VARIABLE
 from clproof.engine.errors import DeviceError
+from clproof.engine.imitation import SHIPPED
 from clproof.harness.errors import Exit, InputError
 from clproof.harness.settings import DEFAULT_OUT, DEFAULT_TIMEOUT, PROFILES, Settings
 from clproof.harness.suites import suite_paths
@@ -45,6 +46,12 @@ _device = click.option(
     help="gpu, cpu, embedded, an index from `clproof doctor`, or part of a device's or platform's "
     "name. Default: a GPU, else a system driver, else the embedded one.",
 )
+_as_device = click.option(
+    "--as-device",
+    metavar="NAME|CLINFO_FILE",
+    default="",
+    help=f"Keep to another device's limits: {', '.join(SHIPPED)}, or one in clinfo's output.",
+)
 _timeout = click.option(
     "--timeout",
     metavar="SECONDS",
@@ -68,6 +75,7 @@ def commands() -> None:
 
 @commands.command()
 @_device
+@_as_device
 @click.option(
     "--suite",
     "suites",
@@ -112,12 +120,13 @@ def run(
 @commands.command()
 @click.argument("folder", metavar="FINDING_DIR", type=click.Path(path_type=Path))
 @_device
+@_as_device
 @_timeout
-def replay(folder: Path, device: str, timeout: float) -> Exit:
+def replay(folder: Path, device: str, as_device: str, timeout: float) -> Exit:
     """Run a finding's saved case again. The status is 1 if it fails."""
     from clproof.harness.replay import replay
 
-    return replay(folder, device, timeout)
+    return replay(folder, device, timeout, as_device)
 
 
 @commands.command()

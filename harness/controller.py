@@ -31,7 +31,7 @@ class Controller:
     """Chooses the device once, so that every worker tests the same one."""
 
     def __init__(self, settings: Settings) -> None:
-        self.device = usable_device(settings.device, settings.timeout)
+        self.device = usable_device(settings.device, settings.timeout, settings.as_device)
         defects = settings.defects
         if defects is None:
             defects = tuple(d.name for d in known_defects() if d.applies_to(self.device))

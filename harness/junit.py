@@ -93,6 +93,7 @@ def _properties(run: RunRecord) -> dict[str, str]:
         "opencl_version": run.device.version,
         "driver_version": run.device.driver_version,
         "driver_library": run.device.library,
+        "as_device": wording.imitated(run),
         "clproof": run.clproof,
         "profile": run.profile,
         "seed": str(run.seed),

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clproof.engine.device import Device
-from clproof.engine.errors import DeviceLimitError, DriverError, HandleError
+from clproof.engine.errors import DeviceLimitError, DriverError, HandleError, ImitatedRefusal
+from clproof.engine.process import Died, Hung
 from clproof.harness.case import Case, Judgement, Rule, Signature, Verdict, Violation
 from clproof.harness.errors import HarnessError
 from clproof.harness.known import Defect
-from clproof.harness.process import Died, Hung
 from clproof.harness.trail import Trail
 
 HANG = Rule(
@@ -18,6 +18,7 @@ HANG = Rule(
 )
 _NO_CRASH = "Valid OpenCL calls must not end the process."
 _SUCCEEDS = "A valid OpenCL call must succeed."
+_WITHIN_LIMITS = "A call must keep to the limits that the device reports."
 _BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
 _OUT_OF_MEMORY = ("CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
 
@@ -90,6 +91,8 @@ def _mishap(reply: Any, trail: Trail) -> Violation | None:
             detail = f"the process died ({how}); last OpenCL call: {call}"
             verdict: Verdict | None = "environment" if how == "SIGKILL" else None
             return Violation(Rule(how, _NO_CRASH), detail, verdict=verdict)
+        case ImitatedRefusal():
+            return Violation(Rule(reply.status, _WITHIN_LIMITS), str(reply), verdict="engine")
         case DriverError():
             verdict = "environment" if reply.status in _OUT_OF_MEMORY else None
             return Violation(Rule(reply.status, _SUCCEEDS), str(reply), verdict=verdict)

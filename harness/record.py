@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from clproof.engine.device import Imitation
 from clproof.engine.diagnosis import Problem
 from clproof.harness.case import Verdict
 from clproof.harness.errors import Exit, InputError
@@ -53,6 +54,7 @@ class DeviceRecord(msgspec.Struct, frozen=True):
     version: str
     driver_version: str
     library: str = ""
+    imitation: Imitation | None = None
 
 
 class _Line(msgspec.Struct, tag_field="record"):

@@ -97,6 +97,7 @@ class Recorder:
                 version=device.version,
                 driver_version=device.driver_version,
                 library=device.library,
+                imitation=device.imitation,
             ),
             seed=settings.seed,
             profile=settings.profile,

@@ -10,9 +10,9 @@ from clproof.harness.screen import Screen
 from clproof.harness.worker import Worker, usable_device
 
 
-def replay(folder: Path, selector: str, timeout: float) -> Exit:
+def replay(folder: Path, selector: str, timeout: float, as_device: str) -> Exit:
     cases = load_cases(folder.parent if folder.name == CASE_FILE else folder)
-    device, screen = usable_device(selector, timeout), Screen()
+    device, screen = usable_device(selector, timeout, as_device), Screen()
     screen.say(f"replaying {folder} on {device}", "bold")
     with Worker(device, timeout, cold=True) as worker:
         for case in cases:

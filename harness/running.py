@@ -2,6 +2,7 @@
 
 import io
 import os
+import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from clproof.engine.cache import cache_dir, unwritable
 from clproof.harness import wording
 from clproof.harness.controller import Controller
 from clproof.harness.errors import Exit, HarnessError, InputError
@@ -32,6 +34,8 @@ def run_suites(
     for problem in controller.problems:
         screen.say(str(problem), "yellow")
     screen.say(f"profile {settings.profile}, seed {settings.seed}")
+    if trouble := _cache_trouble():
+        screen.say(trouble, "yellow")
     if overlay:
         screen.say(f"kernels in {overlay} replace clproof's own", "yellow")
 
@@ -61,6 +65,16 @@ def run_suites(
         cause = log.getvalue().partition("ERROR:")[2].strip() or "see above"
         raise InputError(f"pytest refused its arguments: {cause}")
     raise InputError(f"no test matches -k {keyword!r}" if keyword and status else "no test ran")
+
+
+def _cache_trouble() -> str:
+    try:
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_dir(), buffering=0) as file:
+            file.write(b"x")
+    except OSError as error:
+        return unwritable(cache_dir(), error)
+    return ""
 
 
 def _arguments(suites: Sequence[str], keyword: str, workers: int) -> list[str]:

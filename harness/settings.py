@@ -27,8 +27,9 @@ PROFILES = {"quick": Profile(1, 25, 1, 45.0), "nightly": Profile(20, 200, 20, 30
 
 class Settings(msgspec.Struct, frozen=True):
     device: str = ""
+    as_device: str = ""
     chosen: Device | None = None
-    """What the controller made of `device`."""
+    """What the controller made of those two."""
     profile: str = "quick"
     seed: int = msgspec.field(default_factory=lambda: secrets.randbelow(2**32))
     timeout: float = DEFAULT_TIMEOUT

@@ -32,9 +32,16 @@ def untested(problems: Sequence[Problem]) -> str:
 def replay_command(finding: Finding, run: RunRecord) -> str:
     folder = PurePath(run.out, FINDINGS_FOLDER, finding.name)
     timeout = ["--timeout", f"{run.timeout:g}"] if run.timeout != DEFAULT_TIMEOUT else []
-    return f"{run.command} " + shlex.join(
-        ["replay", str(folder), "--device", run.device.selector, *timeout]
-    )
+    imitation = run.device.imitation
+    limits = ["--as-device", imitation.selector] if imitation else []
+    words = ["replay", str(folder), "--device", run.device.selector, *limits, *timeout]
+    return f"{run.command} {shlex.join(words)}" + "  # imitates only its limits" * bool(imitation)
+
+
+def imitated(run: RunRecord) -> str:
+    if not (imitation := run.device.imitation):
+        return ""
+    return f"only the limits of {imitation.name} were imitated; that device itself was not tested"
 
 
 def finding_text(finding: Finding, test: TestRecord, run: RunRecord) -> str:
@@ -49,6 +56,7 @@ def finding_text(finding: Finding, test: TestRecord, run: RunRecord) -> str:
             "Verdict": _VERDICTS[finding.verdict],
             "Device": f"{run.device.name} ({run.device.platform}, {run.device.version})",
             "Driver": run.device.driver_version,
+            "Limits": imitated(run),
             "Options": "\n".join(finding.options) or "no program was built",
             "Kernels": run.kernel_overlay and f"not clproof's own: from {run.kernel_overlay}",
             "Printed": finding.output,

@@ -1,27 +1,25 @@
 """Runs cases on one device through a child process, and replaces the child when it is lost."""
 
 import os
-import tempfile
 import time
 from collections import deque
-from collections.abc import Container, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
-from pathlib import Path
+from collections.abc import Container, Sequence
+from contextlib import ExitStack
 from typing import Self
 
-from filelock import FileLock, Timeout
-
-from clproof.engine.cache import cache_dir
+from clproof.engine.cache import driver_cache
 from clproof.engine.device import Device, Listing
 from clproof.engine.diagnosis import linker_advice
 from clproof.engine.discovery import survey
 from clproof.engine.errors import DeviceError, DriverError
+from clproof.engine.imitation import find_imitation, imitating
+from clproof.engine.process import Died, Hung
 from clproof.harness.case import Case, Signature
 from clproof.harness.cases.smoke import SmokeCase
+from clproof.harness.errors import InputError
 from clproof.harness.known import Defect
 from clproof.harness.outcome import HANG, Outcome, interpret
-from clproof.harness.process import Child, Died, Hung
+from clproof.harness.process import TrailedChild
 
 _START_SECONDS = 60
 _HISTORY_CASES = 256
@@ -45,9 +43,9 @@ class Worker:
         self._resources = ExitStack()
         self._environment: dict[str, str] = {}
         if cold or "POCL_CACHE_DIR" not in os.environ:
-            folder = self._resources.enter_context(_driver_cache(cold))
+            folder = self._resources.enter_context(driver_cache(cold=cold))
             self._environment["POCL_CACHE_DIR"] = str(folder)
-        self._running: tuple[Child, Device] | None = None
+        self._running: tuple[TrailedChild, Device] | None = None
         self._history: deque[tuple[Case, int]] = deque(maxlen=_HISTORY_CASES)
         self._recent_seconds: deque[float] = deque(maxlen=32)
 
@@ -105,9 +103,9 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _started(self) -> tuple[Child, Device]:
+    def _started(self) -> tuple[TrailedChild, Device]:
         if self._running is None:
-            child = Child(self._environment)
+            child = TrailedChild(self._environment)
             try:
                 self._running = child, _greet(child, self.listing, self.timeout)
             finally:
@@ -116,8 +114,12 @@ class Worker:
         return self._running
 
 
-def usable_device(chosen: Listing | str, timeout: float) -> Device:
+def usable_device(chosen: Listing | str, timeout: float, as_device: str = "") -> Device:
     """The chosen device, once it has built and run a trivial kernel from a cold cache."""
+    try:
+        imitation = find_imitation(as_device) if as_device else None
+    except ValueError as error:
+        raise InputError(str(error)) from None
     with Worker(chosen, max(timeout, _START_SECONDS), cold=True) as worker:
         device = worker.device
         for failure in worker.run(SmokeCase()).failures.values():
@@ -125,10 +127,10 @@ def usable_device(chosen: Listing | str, timeout: float) -> Device:
             if "PoCL" in device.version:
                 lines.append(linker_advice())
             raise DeviceError("\n".join(filter(None, lines)))
-        return device
+        return imitating(device, imitation)
 
 
-def _greet(child: Child, listing: Listing, timeout: float) -> Device:
+def _greet(child: TrailedChild, listing: Listing, timeout: float) -> Device:
     reply = child.ask(listing, lambda waited: waited > max(timeout, _START_SECONDS))
     if isinstance(reply, Died | Hung):
         how = f"crashed ({reply.how})" if isinstance(reply, Died) else "hung"
@@ -138,24 +140,3 @@ def _greet(child: Child, listing: Listing, timeout: float) -> Device:
     if isinstance(reply, Exception):
         raise reply
     return reply
-
-
-@contextmanager
-def _driver_cache(cold: bool) -> Iterator[Path]:
-    """A folder for PoCL's cache that no other worker uses: processes that share one can race."""
-    with ExitStack() as stack:
-        folder = None
-        if not cold:
-            # An unwritable cache only costs time.
-            with suppress(OSError):
-                folder = _lock_free_folder(cache_dir() / "pocl", stack)
-        yield folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="clproof-")))
-
-
-def _lock_free_folder(parent: Path, stack: ExitStack) -> Path:
-    parent.mkdir(parents=True, exist_ok=True)
-    for number in count():
-        with suppress(Timeout):
-            stack.enter_context(FileLock(parent / f"{number}.lock", timeout=0))
-            break
-    return parent / str(number)

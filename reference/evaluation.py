@@ -7,7 +7,7 @@ import numpy as np
 
 from clproof.reference.arithmetic import Arithmetic, Memory
 from clproof.reference.dtypes import output_dtypes
-from clproof.reference.graph import Node
+from clproof.reference.graph import Graph, Node
 from clproof.reference.interval import Interval, Values
 from clproof.reference.loading import Model, load
 from clproof.reference.ops import OPS
@@ -20,7 +20,10 @@ def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
     `model` is a path or an `onnx.ModelProto`. Each op is computed in float64, and its result is
     rounded once, to the type that the model gives it.
     """
-    graph = load(model)
+    return run_graph(load(model), feeds)
+
+
+def run_graph(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
     values = {**graph.constants, **graph.checked_feeds(feeds)}
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
     for node in graph.nodes:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clproof.conformance.strategies.compiler import STYLES, kernel_cases
 from clproof.harness.cases.compiler import KernelCase
 from clproof.harness.known import known_defects
-from clproof.harness.process import Child
+from clproof.harness.process import TrailedChild
 from clproof.harness.saved import case_files, load_cases
 from clproof.harness.search import Search
 from clproof.harness.settings import PROFILES
@@ -179,7 +179,7 @@ def oclgrind(*checks):
     """Runs a case, and gives what was observed and what Oclgrind had to say."""
     if not OCLGRIND.exists():
         pytest.skip(f"Oclgrind is not installed: there is no {OCLGRIND} (Debian: oclgrind)")
-    child = Child({**dict.fromkeys(checks, "1"), "OCL_ICD_VENDORS": str(OCLGRIND)})
+    child = TrailedChild({**dict.fromkeys(checks, "1"), "OCL_ICD_VENDORS": str(OCLGRIND)})
     try:
         assert child.ask("oclgrind", lambda waited: waited > 120).platform == "Oclgrind"
         yield lambda case: (child.ask(case, lambda waited: waited > 120), child.output())

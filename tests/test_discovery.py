@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,11 +11,12 @@ import pytest
 
 from clproof.engine import DeviceError
 from clproof.engine.discovery import survey
+from clproof.harness import cli
 from clproof.harness.cases.runtime.machine import Machine
 from clproof.harness.worker import Worker
 from support import CLPROOF, clproof, junit_in, processes_marked, results_in
 
-ONE_TEST = ("run", "-k", "ops/generated[Unsqueeze-fp16]", "-n", 1)
+ONE_TEST = ("run", "-k", "device/probe[language]", "-n", 1)
 NVIDIA = "libnvidia-opencl.so.1"
 MESSAGES = {
     "no-loader": "libOpenCL.so.1: cannot open shared object file",
@@ -59,16 +61,28 @@ def _causes(found):
 
 
 @pytest.mark.parametrize("cause", MESSAGES)
-def test_each_broken_machine_has_its_own_message_and_status_3(machine, tmp_path, cause):
+def test_each_broken_machine_has_its_own_message_and_status_3(
+    machine, tmp_path, monkeypatch, capsys, cause
+):
     machine.break_as(cause)
     patience = 2 if cause == "driver-hung" else 60
     more = {"CLPROOF_PROBE_TIMEOUT": patience, "CLPROOF_TEST_MARK": tmp_path}
-    done = clproof("run", "--device", "gpu", cwd=tmp_path, **machine.environment, **more)
-    assert done.returncode == 3, done.stderr
-    assert [other for other, text in MESSAGES.items() if text in done.stderr] == [cause]
-    assert "Remedy: " in done.stderr
-    assert "Traceback" not in done.stderr
-    assert not processes_marked(tmp_path)
+    for name, value in {**machine.environment, **more}.items():
+        monkeypatch.setenv(name, str(value))
+    if cause == "no-loader":
+        done = clproof("run", "--device", "gpu", cwd=tmp_path)
+        status, said = done.returncode, done.stderr
+    else:
+        # In this process, which saves the seconds that its imports take.
+        monkeypatch.setattr(sys, "argv", ["clproof", "run", "--device", "gpu"])
+        monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        status, said = ended.value.code, capsys.readouterr().err
+    assert status == 3, said
+    assert [other for other, text in MESSAGES.items() if text in said] == [cause]
+    assert ("Remedy: " in said, "Traceback" in said) == (True, False)
+    assert {process.pid for process in processes_marked(tmp_path)} <= {os.getpid()}
 
 
 def test_a_crashing_driver_hides_no_other_and_never_loads_in_a_child(machine, surveyed, embedded):

@@ -180,14 +180,14 @@ def test_a_program_reads_as_calls():
 @settings(max_examples=15)
 @given(data=st.data())
 def test_a_right_driver_passes_and_keeps_no_object(runtime, call, data):
-    before = len(runtime.driver._objects) - len(runtime._programs)
+    before = len(runtime.driver._objects) - len(runtime.programs._built)
     try:
         judgement = judged(runtime, data.draw(single_calls(call, ALIGNMENT)))
     except DeviceLimitError:
         reject()
     assert judgement.judged
     assert not judgement.violations
-    assert len(runtime.driver._objects) - len(runtime._programs) == before
+    assert len(runtime.driver._objects) - len(runtime.programs._built) == before
 
 
 COPY = linear("CopyBuffer", 9, at(1, 3), at(0, 1))

@@ -1,12 +1,14 @@
 """A device's claims, held against the specification and against its behaviour."""
 
 from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError
 from clproof.harness.case import Case, Judgement, Place, Rig
 from clproof.harness.cases.device import claims, fingerprint, limits
 from clproof.harness.cases.device.bench import Bench
 from clproof.harness.trail import Trail
 
 PROBES = claims.PROBES | limits.PROBES | fingerprint.PROBES
+_OF_OWN_CLAIMS = ("minimums", "language", "base_alignment")
 
 
 class DeviceCase(Case, tag="device", frozen=True):
@@ -17,6 +19,8 @@ class DeviceCase(Case, tag="device", frozen=True):
     verdict = "driver"
 
     def execute(self, rig: Rig) -> Judgement:
+        if rig.runtime.device.imitation and self.probe in _OF_OWN_CLAIMS:
+            raise DeviceLimitError("under --as-device, these claims are not the driver's")
         with Bench(rig.runtime) as bench:
             PROBES[self.probe].run(bench)
         return bench.judgement
