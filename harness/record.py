@@ -35,6 +35,12 @@ class Finding(msgspec.Struct, frozen=True):
     tries: int
     options: list[str]
     output: str
+    evidence: list[tuple[str, str]] = []
+    """What triage tried, each with what came of it."""
+    reproducer: str = ""
+    """What became of repro.c."""
+    wrong: list[str] = []
+    """Where the wrong elements lie: rows of `#` for wrong, `.` for right, of the case as found."""
 
 
 class KnownRecord(msgspec.Struct):

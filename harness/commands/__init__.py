@@ -1,0 +1,1 @@
+"""Each module but `options` holds the command of its name, and imports its work only when run."""

@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+import math
+
+import click
+
+from clproof.engine.device import DEVICE_VARIABLE
+from clproof.engine.imitation import SHIPPED
+from clproof.harness.settings import DEFAULT_TIMEOUT
+
+
+def _finite(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a number of seconds")
+    return value
+
+
+device_option = click.option(
+    "--device",
+    metavar="SEL",
+    default="",
+    envvar=DEVICE_VARIABLE,
+    show_envvar=True,
+    help="gpu, cpu, embedded, an index from `clproof doctor`, or part of a device's or platform's "
+    "name. Default: a GPU, else a system driver, else the embedded one.",
+)
+as_device_option = click.option(
+    "--as-device",
+    metavar="NAME|CLINFO_FILE",
+    default="",
+    help=f"Keep to another device's limits: {', '.join(SHIPPED)}, or one in clinfo's output.",
+)
+timeout_option = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    callback=_finite,
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    help="One case that takes longer, with its builds, is a hang.",
+)

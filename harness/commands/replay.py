@@ -1,0 +1,20 @@
+"""`clproof replay`."""
+
+from pathlib import Path
+
+import click
+
+from clproof.harness.commands.options import as_device_option, device_option, timeout_option
+from clproof.harness.errors import Exit
+
+
+@click.command()
+@click.argument("folder", metavar="FINDING_DIR", type=click.Path(path_type=Path))
+@device_option
+@as_device_option
+@timeout_option
+def replay(folder: Path, device: str, as_device: str, timeout: float) -> Exit:
+    """Run a finding's saved case again. The status is 1 if it fails."""
+    from clproof.harness.replay import replay
+
+    return replay(folder, device, timeout, as_device)
