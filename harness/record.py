@@ -51,6 +51,15 @@ class KnownRecord(msgspec.Struct):
     seen: int = 0
 
 
+class Drift(msgspec.Struct, frozen=True):
+    """How far one step of a model strays from the same step in fp32."""
+
+    step: str
+    relative: float
+    """The largest difference from the fp32 run, over the largest fp32 magnitude."""
+    overflows: bool
+
+
 class DeviceRecord(msgspec.Struct, frozen=True):
     description: str
     selector: str
@@ -104,6 +113,8 @@ class TestRecord(_Line, tag="test"):
     figures: dict[str, str] = {}
     findings: list[Finding] = []
     known: dict[str, KnownRecord] = {}
+    drift: list[Drift] = []
+    """For a model: each of its steps, in order."""
 
     @property
     def suite(self) -> str:
