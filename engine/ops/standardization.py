@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from clproof.engine.builder import Builder, Operand
+from clproof.engine.builder import Builder, Operand, Parameter
 from clproof.engine.geometry import (
     broadcast_strides,
     contiguous_strides,
@@ -47,7 +47,8 @@ def _measure(builder: Builder, x: Operand, recipe: Recipe) -> list[Operand]:
     measures = [builder.output(shape, FLOAT) for _ in range(3)]
     lines = _box(recipe.view, (axis for axis in range(len(shape)) if axis not in recipe.axes))
     size, strides = _box(recipe.view, recipe.axes)
-    operands = (x, *measures, *lines, size, strides, recipe.spread, recipe.epsilon, recipe.margin)
+    operands: list[Parameter] = [x, *measures, *lines, size, strides]
+    operands += [recipe.spread, recipe.epsilon, recipe.margin]
     if prod(size) >= LONG_LINE:
         launch_grouped(builder, "measure_grouped", x.storage, prod(shape), *operands)
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ def divided(a: Values, b: Values) -> Values:
     centre = as_interval(a, plain.arithmetic).low / as_interval(b, plain.arithmetic).low
     error = np.abs(centre) * 2.0**-40
     near = as_float(replace(plain, low=centre - error, high=centre + error).rounded())
-    return rearrange(partial(np.where, corrected), near, plain)
+    return rearrange(lambda a, b: np.asarray(np.where(corrected, a, b)), near, plain)
 
 
 def quantized(steps: Values, zero: Values, dtype: DType) -> Values:
