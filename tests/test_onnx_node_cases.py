@@ -1,6 +1,7 @@
 """The reference and the engine against the cases that ONNX itself generates."""
 
 import warnings
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -51,6 +52,15 @@ def _assert_agrees(case, outputs, expected):
             np.testing.assert_array_equal(got, wanted, err_msg=case.name)
 
 
+def _in_floats(case, feeds, expected):
+    """For an op whose only cases are of doubles, which no kernel takes."""
+    case = deepcopy(case)
+    for value in case.model.graph.input:
+        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    feeds = {name: x.astype(np.float32) for name, x in feeds.items()}
+    return case, feeds, [y.astype(np.float32) for y in expected]
+
+
 # ONNX has no cases for ops that draw random numbers.
 @pytest.mark.parametrize("op", ["Constant", *sorted(op for op in OPS if not OPS[op].varies)])
 def test_reference_and_device_agree_with_onnx(op):
@@ -64,5 +74,12 @@ def test_reference_and_device_agree_with_onnx(op):
         _assert_agrees(case, evaluate(case.model, feeds), expected)
         if op in OPS and op not in LAUNCHERS:
             continue
+        if any(array.dtype == np.float64 for array in (*feeds.values(), *expected)):
+            refused = pytest.raises(UnsupportedError, match="no kernel takes float64")
+            with refused, Session(case.model, fallback=False) as session:
+                session.run(feeds)
+            if op != "Einsum":
+                continue
+            case, feeds, expected = _in_floats(case, feeds, expected)
         with Session(case.model, fallback=False) as session:
             _assert_agrees(case, session.run(feeds), expected)
