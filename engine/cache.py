@@ -14,22 +14,43 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from clproof.engine.errors import DeviceError
+
 CACHE_VARIABLE = "CLPROOF_CACHE_DIR"
 _MOST_BYTES = 256 << 20
 _LEAST_FREE_BYTES = 64 << 20
+_IN_MEMORY = "/dev/shm"
 _PARTIAL = ".partial"
 _PARTIAL_SECONDS = 3600
 _unwritable: set[Path] = set()
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("clproof")).absolute()
+    return anchored(os.environ.get(CACHE_VARIABLE) or user_cache_path("clproof"))
+
+
+def anchored(folder: str | os.PathLike[str]) -> Path:
+    # No shell has expanded a ~ that comes from a program, or from a CI job's settings.
+    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
+
+
+def require_scratch() -> None:
+    """Where the disk is full or read-only, temporary files go to memory."""
+    for folder in (None, _IN_MEMORY):
+        with suppress(OSError), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"x")
+            tempfile.tempdir = folder or tempfile.tempdir
+            return
+    raise DeviceError(
+        "drivers cannot be probed, since no folder for temporary files can be written\n"
+        "  Remedy: Name a writable folder in TMPDIR."
+    )
 
 
 class Store:
     """One file for each key, which holds what was put there or counts as absent.
 
-    A file is a line with the format, a checksum of the key and the data, and the data. It is
+    A file is a line with the format, a checksum of its name and the data, and the data. It is
     written whole under another name and then renamed, so processes need no lock to share a store.
     """
 
@@ -44,22 +65,21 @@ class Store:
         return self.root not in _unwritable
 
     def get(self, key: str) -> bytes | None:
-        path = self._path(key)
-        with suppress(OSError):
-            content = path.read_bytes()
-            data = content[len(self._sealed(key, b"")) :]
-            if content == self._sealed(key, data):
-                with suppress(OSError):
-                    os.utime(path)
-                return data
-        return None
+        if (data := self._read(path := self._path(key))) is not None:
+            with suppress(OSError):
+                os.utime(path)
+        return data
+
+    def contents(self) -> list[bytes | None]:
+        """What each file holds: None if it is damaged, or of another format."""
+        return [self._read(path) for path in sorted(self.folder.glob(f"*{self._suffix}"))]
 
     def put(self, key: str, data: bytes) -> None:
         if not self.writable:
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_whole(self._path(key), self._sealed(key, data))
+            write_whole(path := self._path(key), self._sealed(path, data))
         except OSError as error:
             _unwritable.add(self.root)
             warnings.warn(unwritable(self.root, error), RuntimeWarning, stacklevel=2)
@@ -72,8 +92,16 @@ class Store:
             hashlib.sha256(self._header + key.encode()).hexdigest() + self._suffix
         )
 
-    def _sealed(self, key: str, data: bytes) -> bytes:
-        return self._header + hashlib.sha256(key.encode() + data).digest() + data
+    def _read(self, path: Path) -> bytes | None:
+        with suppress(OSError):
+            content = path.read_bytes()
+            data = content[len(self._sealed(path, b"")) :]
+            if content == self._sealed(path, data):
+                return data
+        return None
+
+    def _sealed(self, path: Path, data: bytes) -> bytes:
+        return self._header + hashlib.sha256(path.name.encode() + data).digest() + data
 
     def _trim(self) -> None:
         """Drop the files that were used longest ago, and what killed writers left."""

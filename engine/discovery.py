@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from clproof.engine import diagnosis, hardware, icd
+from clproof.engine.cache import require_scratch
 from clproof.engine.device import Listing, select
 from clproof.engine.diagnosis import Problem
 from clproof.engine.embedded import is_embedded
@@ -73,6 +74,7 @@ def _survey(*variables: str | None) -> Survey:
     extensions = [package / f"_cl{suffix}" for suffix in EXTENSION_SUFFIXES] if package else []
     if not (extension := next(filter(Path.exists, extensions), None)):
         return Survey((), (diagnosis.no_loader("pyopencl is not installed"),))
+    require_scratch()
     sources, seconds = icd.sources(), _timeout()
     with ExitStack() as stack:
         # Where there is no ICD, as on macOS, what pyopencl links to may be a driver itself.

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from clproof.engine.cache import cache_dir, driver_cache
+from clproof.engine.cache import anchored, cache_dir, driver_cache
 from clproof.engine.device import DEVICE_VARIABLE, Device, Imitation, Listing
 from clproof.engine.diagnosis import linker_advice
 from clproof.engine.discovery import survey
@@ -63,7 +63,7 @@ def choose(
 ) -> tuple[Runtime | None, list[Skipped]]:
     """No runtime stands for the reference. Each preference that is passed over costs a warning."""
     imitation = find_imitation(os.fspath(as_device)) if as_device else None
-    folder = cache_dir() if cache is True else Path(cache).absolute() if cache else None
+    folder = cache_dir() if cache is True else anchored(cache) if cache else None
     if preferences is None:
         preferences = os.environ.get(DEVICE_VARIABLE, "")
     listed = [preferences] if isinstance(preferences, Listing | str | int) else list(preferences)

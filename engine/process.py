@@ -55,7 +55,7 @@ class Child:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=descriptors,
-                env={**os.environ, **environment},
+                env={**os.environ, "TMPDIR": tempfile.gettempdir(), **environment},
                 # Ctrl-C must reach only the parent, or it would look like a crash.
                 start_new_session=True,
             )

@@ -2,14 +2,16 @@
 
 import errno
 import os
+import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from clproof.engine import cache, programs
+from clproof.engine import DeviceError, cache, programs
 from clproof.engine.cache import Store, driver_cache
+from clproof.engine.discovery import survey
 from clproof.engine.preferences import count_up
 from clproof.engine.runtime import Runtime, opened
 from clproof.harness.cases.smoke import SmokeCase
@@ -64,7 +66,11 @@ def test_the_least_recently_used_go_first_and_other_peoples_files_stay(tmp_path)
 
 
 def test_a_full_disk_costs_one_warning_and_leaves_no_scrap(tmp_path, monkeypatch):
+    write = Path.write_bytes
+
     def fill_up(path, content):
+        if not path.is_relative_to(tmp_path):
+            return write(path, content)
         path.touch()
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -73,6 +79,22 @@ def test_a_full_disk_costs_one_warning_and_leaves_no_scrap(tmp_path, monkeypatch
         assert [_builds(tmp_path), _builds(tmp_path)] == [(1, 0), (1, 0)]
     assert ["No space left" in str(warning.message) for warning in caught] == [True]
     assert not list(tmp_path.glob("*/*"))
+
+
+def test_without_a_temporary_folder_memory_is_used_or_the_cause_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    monkeypatch.setattr(cache, "_IN_MEMORY", str(tmp_path / "memory"))
+    monkeypatch.setenv("CLPROOF_PROBE_TIMEOUT", "61")
+    with pytest.raises(DeviceError, match="Name a writable folder in TMPDIR"):
+        survey()
+    (tmp_path / "memory").mkdir()
+    assert survey().devices
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CLPROOF_CACHE_DIR", "~/kept")
+    assert cache.cache_dir() == tmp_path / "kept"
 
 
 def test_the_key_holds_the_source_and_the_driver(tmp_path, monkeypatch):

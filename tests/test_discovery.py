@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from clproof.engine import DeviceError
 from clproof.engine.discovery import survey
 from clproof.harness import cli
 from clproof.harness.cases.runtime.machine import Machine
@@ -60,6 +59,15 @@ def _causes(found):
     return [(problem.cause, problem.gpu) for problem in found.problems]
 
 
+def _run_on_the_gpu(monkeypatch, capsys):
+    """In this process, which saves the seconds that its imports take."""
+    monkeypatch.setattr(sys, "argv", ["clproof", "run", "--device", "gpu"])
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+    with pytest.raises(SystemExit) as ended:
+        cli.main()
+    return ended.value.code, capsys.readouterr().err
+
+
 @pytest.mark.parametrize("cause", MESSAGES)
 def test_each_broken_machine_has_its_own_message_and_status_3(
     machine, tmp_path, monkeypatch, capsys, cause
@@ -73,12 +81,7 @@ def test_each_broken_machine_has_its_own_message_and_status_3(
         done = clproof("run", "--device", "gpu", cwd=tmp_path)
         status, said = done.returncode, done.stderr
     else:
-        # In this process, which saves the seconds that its imports take.
-        monkeypatch.setattr(sys, "argv", ["clproof", "run", "--device", "gpu"])
-        monkeypatch.setattr(signal, "signal", lambda *arguments: None)
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        status, said = ended.value.code, capsys.readouterr().err
+        status, said = _run_on_the_gpu(monkeypatch, capsys)
     assert status == 3, said
     assert [other for other, text in MESSAGES.items() if text in said] == [cause]
     assert ("Remedy: " in said, "Traceback" in said) == (True, False)
@@ -162,7 +165,9 @@ def test_an_unusable_gpu_comes_first_and_is_in_every_report(machine, tmp_path):
         (["dev/dri/renderD129"], ("no-icd-file", ""), "OCL_ICD_FILENAMES"),
     ],
 )
-def test_a_gpu_that_only_the_system_shows_is_named(machine, surveyed, files, cause, words):
+def test_a_gpu_that_only_the_system_shows_is_named(
+    machine, surveyed, monkeypatch, capsys, files, cause, words
+):
     for name in files:
         (machine.root / name).parent.mkdir(exist_ok=True)
         (machine.root / name).touch()
@@ -173,8 +178,8 @@ def test_a_gpu_that_only_the_system_shows_is_named(machine, surveyed, files, cau
         (device := machine.root / f"sys/class/drm/{node}/device").mkdir(parents=True)
         (device / "driver").symlink_to(f"../drivers/{module}")
     assert _causes(surveyed())[0] == cause
-    with pytest.raises(DeviceError, match=words):
-        surveyed().select("gpu")
+    status, said = _run_on_the_gpu(monkeypatch, capsys)
+    assert (status, words in said) == (3, True)
 
 
 def _heed_file_modes():
