@@ -17,7 +17,7 @@ _PR_SET_PDEATHSIG = 1
 def live_as_child(serve: Callable[..., None]) -> None:
     """`serve` gets the connection, and then the descriptors that the parent shares."""
     channel, lifeline, *shared = map(int, sys.argv[1:])
-    _die_with_parent(lifeline)
+    _hold_on_to(lifeline)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     # Before the driver loads, since PoCL replaces signal handlers.
     faulthandler.enable(all_threads=False)
@@ -27,7 +27,7 @@ def live_as_child(serve: Callable[..., None]) -> None:
     os._exit(0)
 
 
-def _die_with_parent(lifeline: int) -> None:
+def _hold_on_to(lifeline: int) -> None:
     def wait() -> None:
         os.read(lifeline, 1)
         # The group includes any linker that the driver has started.
@@ -35,6 +35,10 @@ def _die_with_parent(lifeline: int) -> None:
 
     threading.Thread(target=wait, daemon=True).start()
     # The thread cannot run while a hung driver holds the interpreter's lock.
+    die_with_parent()
+
+
+def die_with_parent() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clproof.engine import icd
 from clproof.engine.errors import DeviceLimitError
-from clproof.engine.hardware import ROOT_VARIABLE
+from clproof.engine.hardware import ROOT_VARIABLE, VENDORS
 
 _STUB = Path(__file__).with_name("stub_driver.c")
 
@@ -23,6 +23,14 @@ class Machine:
         for folder in (self.vendors, self.libraries, root / "dev"):
             folder.mkdir(parents=True)
         self.environment = dict.fromkeys(icd.VARIABLES, "") | {ROOT_VARIABLE: str(root)}
+
+    def sealed_off(self) -> dict[str, str]:
+        """`environment`, with no way left to the real machine's GPU."""
+        folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        names = [name for vendor in VENDORS for name in vendor.libraries]
+        kept = [f for f in folders if not any(os.path.lexists(Path(f, name)) for name in names)]
+        own = {"OCL_ICD_VENDORS": str(self.vendors), "LD_LIBRARY_PATH": os.pathsep.join(kept)}
+        return self.environment | own
 
     def break_as(self, cause: str, name: str = "libstub.so") -> None:
         """Give the machine the problem that discovery calls `cause`."""

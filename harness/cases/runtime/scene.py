@@ -1,0 +1,128 @@
+"""What a scenario works with: sessions here and in fresh processes, and the rules they keep."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+from clproof.engine import Session
+from clproof.engine.cache import CACHE_VARIABLE
+from clproof.engine.device import Device
+from clproof.engine.driver import Driver
+from clproof.engine.handles import Program
+from clproof.engine.preferences import Preferences
+from clproof.engine.process import Died
+from clproof.engine.programs import Builds
+from clproof.engine.runtime import Runtime
+from clproof.harness.case import Judgement, Rule, Verdict, Violation
+from clproof.harness.cases.runtime.fresh import Job, Raised, side_by_side
+from clproof.harness.cases.runtime.workload import Workload
+from clproof.reference.shapes import Array
+
+_T = TypeVar("_T")
+_RUNS = Rule("run-ended", "A program that uses a session must run to its end.")
+
+
+@dataclass
+class Use:
+    """What came of one session. `compiled` is counted at the driver, `builds` by the session."""
+
+    outputs: dict[str, Array] = field(default_factory=dict)
+    device: Device | str = ""
+    explanation: str = ""
+    warnings: list[str] = field(default_factory=list)
+    builds: Builds = field(default_factory=Builds)
+    compiled: Builds = field(default_factory=Builds)
+
+
+def use(workload: Workload, device: Preferences, **options: Any) -> Use:
+    with watched() as seen:
+        with Session(workload.model(), device, layout=workload.layout, **options) as session:
+            seen.outputs = session.run(workload.feeds)
+            seen.explanation = session.explain()
+        seen.device, seen.builds = session.device, replace(session.builds)
+    return seen
+
+
+@contextmanager
+def watched() -> Iterator[Use]:
+    """Gathers the warnings and the builds."""
+    seen, build = Use(), Driver.build
+
+    def counted(driver: Driver, code: str | bytes, options: str) -> Program:
+        started = time.monotonic()
+        program = build(driver, code, options)
+        seen.compiled.seconds += time.monotonic() - started
+        seen.compiled.from_source += isinstance(code, str)
+        seen.compiled.from_cache += isinstance(code, bytes)
+        return program
+
+    with patch.object(Driver, "build", counted), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        yield seen
+    seen.warnings = [str(w.message) for w in caught if w.category is RuntimeWarning]
+
+
+class Stopped(Exception):
+    """The scenario cannot go on, and has recorded why."""
+
+
+@dataclass
+class Played:
+    """Each result is a workload's position, when it ran, and its outputs."""
+
+    judgement: Judgement = field(default_factory=Judgement)
+    results: list[tuple[int, str, dict[str, Array]]] = field(default_factory=list)
+
+
+class Scene:
+    """All that a scenario writes goes into `folder`, so the user's own cache is left alone."""
+
+    def __init__(self, runtime: Runtime, workloads: Sequence[Workload], folder: Path) -> None:
+        self.runtime, self.device, self.workloads = runtime, runtime.device, workloads
+        self.folder, self.cache = folder, folder / "cache"
+        self.played = Played()
+
+    @property
+    def workload(self) -> Workload:
+        return self.workloads[0]
+
+    def expect(self, rule: Rule, holds: object, detail: str, verdict: Verdict = "engine") -> None:
+        self.played.judgement.judged += 1
+        if not holds:
+            detail = detail.replace(str(self.folder), "<folder>")
+            self.played.judgement.violations.append(Violation(rule, detail, verdict=verdict))
+
+    def result(self, when: str, outputs: dict[str, Array], workload: int = 0) -> None:
+        self.played.results.append((workload, when, outputs))
+
+    def here(self, when: str, workload: int = 0, **options: Any) -> Use:
+        """A new session in this process."""
+        options = {"device": self.device, "cache": self.cache, **options}
+        seen = use(self.workloads[workload], **options)
+        self.result(when, seen.outputs, workload)
+        return seen
+
+    def elsewhere(self, when: str, function: Callable[[], _T], **environment: str | None) -> _T:
+        (reply,) = side_by_side([self.job(function, environment)])
+        return self.survived(when, reply)
+
+    def job(self, function: Callable[[], Any], environment: Mapping[str, str | None]) -> Job:
+        own = {CACHE_VARIABLE: str(self.cache), "TMPDIR": str(self.folder)}
+        return Job(function, {**own, **environment})
+
+    def survived(self, when: str, reply: Any) -> Any:
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, Raised):
+            self.expect(_RUNS, False, f"{when}, it raised:\n{reply.text}", "undetermined")
+        elif isinstance(reply, Died):
+            verdict: Verdict = "environment" if reply.how == "SIGKILL" else "undetermined"
+            self.expect(_RUNS, False, f"{when}, the process died ({reply.how})", verdict)
+        else:
+            return reply
+        raise Stopped
