@@ -8,6 +8,7 @@ from pathlib import Path
 
 _TRIPLE = b"x86_64-unknown-linux-gnu\0"
 _UNKNOWN_CPU = b"generic\0"
+_LAST_ZEN = b"znver3\0"
 _DEVICE_STRUCT_BYTES = 2048
 # PoCL picks its library of built-ins by these CPU flags; kernels must be built to match it.
 _TARGETS = (("avx512f", b"skylake-avx512"), ("avx2", b"haswell"), ("avx", b"sandybridge"))
@@ -25,10 +26,14 @@ def is_embedded(platform_version: str, driver_version: str) -> bool:
 def name_unknown_cpu(device_address: int) -> None:
     """Let the embedded PoCL build on a CPU that is newer than its LLVM 14, such as AMD's Zen 5.
 
-    PoCL 3.0 calls such a CPU "generic", which its own compiler rejects, and has no setting for the
-    name. So replace it in the device's struct, where it follows the target triple. On a CPU that
-    LLVM knows, nothing matches and nothing is written.
+    PoCL 3.0 calls such a CPU "generic", which its own compiler rejects. It takes Zen 4 for Zen 3,
+    which lacks AVX-512, yet links the built-ins for AVX-512: a call that passes a vector of 64
+    bytes then corrupts the compiler's memory. There is no setting for the name. So replace it in
+    the device's struct, where it follows the target triple. On a CPU that LLVM knows, nothing
+    matches and nothing is written.
     """
+    target = _target()
+    wrong_names = [_UNKNOWN_CPU, _LAST_ZEN] if b"avx512" in target else [_UNKNOWN_CPU]
     # Through this file, a word that is no pointer gives an error instead of a segfault.
     with Path("/proc/self/mem").open("rb", buffering=0) as memory:
 
@@ -41,10 +46,11 @@ def name_unknown_cpu(device_address: int) -> None:
         fields = os.pread(memory.fileno(), _DEVICE_STRUCT_BYTES, device_address)
         words = struct.unpack_from(f"{len(fields) // 8}P", fields)
         for index in range(1, len(words)):
-            if points_at(words[index - 1], _TRIPLE) and points_at(words[index], _UNKNOWN_CPU):
+            misnamed = any(points_at(words[index], name) for name in wrong_names)
+            if misnamed and points_at(words[index - 1], _TRIPLE):
                 strdup = ctypes.CDLL(None).strdup
                 strdup.restype = ctypes.c_void_p
-                ctypes.c_void_p.from_address(device_address + 8 * index).value = strdup(_target())
+                ctypes.c_void_p.from_address(device_address + 8 * index).value = strdup(target)
 
 
 def _target() -> bytes:
