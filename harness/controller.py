@@ -1,5 +1,6 @@
 """The pytest plugin's side in the one process that records the run."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -8,16 +9,18 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from clproof.engine.discovery import survey
+from clproof.engine.errors import DeviceError
 from clproof.harness import wording
 from clproof.harness.errors import Exit
+from clproof.harness.gateways import examine_remotes
 from clproof.harness.known import known_defects
-from clproof.harness.record import Results, TestRecord
+from clproof.harness.order import Order
+from clproof.harness.record import LossRecord, Model, Results, TestRecord
 from clproof.harness.recorder import Recorder
 from clproof.harness.settings import Settings
+from clproof.harness.stations import Station, examine
 from clproof.harness.suites import report_name
 from clproof.harness.text import printable
-from clproof.harness.worker import usable_device
 
 
 class Parcel(msgspec.Struct):
@@ -27,42 +30,66 @@ class Parcel(msgspec.Struct):
     files: dict[str, dict[str, bytes]]
 
 
-class Controller:
-    """Chooses the device once, so that every worker tests the same one."""
+def station_of(node: Any) -> int:
+    """A farm writes the number into the gateway's specification. Other runs have one station."""
+    return int(node.gateway.spec.station or 0) if node else 0
 
-    def __init__(self, settings: Settings) -> None:
-        self.device = usable_device(settings.device, settings.timeout, settings.as_device)
-        defects = settings.defects
-        if defects is None:
-            defects = tuple(d.name for d in known_defects() if d.applies_to(self.device))
-        self.settings = replace(settings, chosen=self.device, defects=defects)
-        self.problems = [p for p in survey().problems if p.cause != "no-icd-file"]
-        self.recorder = Recorder(self.settings, self.device, self.problems)
+
+class Controller:
+    """Chooses the devices once, so that each worker tests the one that the record names."""
+
+    def __init__(self, settings: Settings, order: Order | None = None) -> None:
+        self._started, self._settings = time.monotonic(), settings
+        order = order or Order()
+        self.stations, absent = _find_stations(settings, order)
+        self.problems = list(dict.fromkeys(p for own in self.stations for p in own.problems))
+        self.recorder = Recorder(settings, order, self.stations)
+        self.recorder.losses += absent
         self.on_progress: Callable[[Results], None] = lambda results: None
         self.errors: list[str] = []
         self._interrupted = False
-        self._planned = 0
+        self._planned: dict[Model, int] = {}
+
+    @property
+    def devices(self) -> str:
+        return " and ".join(dict.fromkeys(str(station.device) for station in self.stations))
+
+    def settings_for(self, number: int) -> Settings:
+        """What a worker of that station is told."""
+        settings, station = self._settings, self.stations[number]
+        defects = settings.defects
+        if defects is None:
+            defects = tuple(d.name for d in known_defects() if d.applies_to(station.device))
+        spent = time.monotonic() - self._started
+        return replace(
+            settings,
+            chosen=station.device,
+            defects=defects,
+            finished=self.recorder.finished(station.record.model),
+            budget=None if settings.budget is None else settings.budget - spent,
+        )
 
     def pytest_report_header(self) -> str:
         return printable("\n".join([self._headline(), *map(str, self.problems)]))
 
     def _headline(self) -> str:
-        return f"{wording.untested(self.problems)}clproof: {self.device}, seed {self.settings.seed}"
+        untested = wording.untested(self.problems)
+        return f"{untested}clproof: {self.devices}, seed {self._settings.seed}"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["clproof"] = msgspec.json.encode(self.settings)
+        node.workerinput["clproof"] = msgspec.json.encode(self.settings_for(station_of(node)))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._planned = len(session.items)
+        if not session.config.getoption("collectonly"):
+            self._planned[self.stations[0].record.model] = len(session.items)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._planned = len(ids)
+    def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
+        self._planned[self.stations[station_of(node)].record.model] = len(ids)
 
     def pytest_runtest_logstart(self) -> None:
-        if not self.recorder.results:
-            self.on_progress(self.recorder.begin(self._planned))
+        self._begin()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -81,14 +108,27 @@ class Controller:
             # pytest keeps every report, and the files can be large.
             del report.clproof
         elif report.when not in ("setup", "call", "teardown"):
-            path, _, function = report.nodeid.partition("::")
-            name = report_name(PurePath(path), function)
-            parcel = Parcel(TestRecord(name, "broken", report.longreprtext), {})
+            parcel = Parcel(TestRecord(_name(report.nodeid), "broken", report.longreprtext), {})
         else:
             return
-        self.recorder.add(parcel.record, parcel.files)
-        if self.recorder.results:
-            self.on_progress(self.recorder.results)
+        self._add(parcel, station_of(getattr(report, "node", None)))
+
+    def give_up(self, number: int, nodeid: str, message: str) -> None:
+        self._add(Parcel(TestRecord(_name(nodeid), "no-device", message), {}), number)
+
+    def lose(self, number: int, message: str, *, absent: bool) -> None:
+        self.recorder.lose(LossRecord(str(self.stations[number]), message, absent))
+
+    def _add(self, parcel: Parcel, number: int) -> None:
+        results = self._begin()
+        self.recorder.add(parcel.record, parcel.files, number)
+        self.on_progress(results)
+
+    def _begin(self) -> Results:
+        if not self.recorder.results:
+            self.on_progress(self.recorder.begin(self._planned))
+        assert self.recorder.results
+        return self.recorder.results
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.finish()
@@ -97,8 +137,32 @@ class Controller:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        terminalreporter.line(printable(f"{self._headline()}; results in {self.settings.out}"))
+        terminalreporter.line(printable(f"{self._headline()}; results in {self._settings.out}"))
 
     def finish(self, *, interrupted: bool = False) -> None:
         error = "\n".join(self.errors)
-        self.recorder.end(interrupted=interrupted or self._interrupted, error=error)
+        interrupted |= self._interrupted
+        nothing_to_run = self._planned and not any(self._planned.values())
+        # Even so a resumed run must end, and a merger needs a record of each shard.
+        new_shard = self._settings.shard != (1, 1) and not self.recorder.folder.earlier
+        if nothing_to_run and (self.recorder.resumed or new_shard) and not (error or interrupted):
+            self._begin()
+        self.recorder.end(interrupted=interrupted, error=error)
+
+
+def _name(nodeid: str) -> str:
+    path, _, function = nodeid.partition("::")
+    return report_name(PurePath(path), function)
+
+
+def _find_stations(settings: Settings, order: Order) -> tuple[list[Station], list[LossRecord]]:
+    selectors = order.devices or (settings.device,)
+    timeout, as_device = settings.timeout, settings.as_device
+    if not order.remotes:
+        found = (examine(selector, timeout, as_device) for selector in selectors)
+        distinct = {station.device: station for station in found}.values()
+        return [station.staffed(order.workers, len(distinct)) for station in distinct], []
+    stations, absent = examine_remotes(order.remotes, selectors, timeout, as_device, order.workers)
+    if not stations:
+        raise DeviceError("\n".join(map(wording.lost, absent)))
+    return stations, absent

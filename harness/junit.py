@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
+from clproof.engine.cache import write_whole
 from clproof.harness import wording
+from clproof.harness.baseline import absences
 from clproof.harness.record import Finding, Results, RunRecord, TestRecord
 from clproof.harness.text import printable
 
@@ -15,62 +17,83 @@ _COUNTS = ("tests", "failures", "errors")
 
 
 def write_junit(results: Results, path: Path) -> None:
-    title = f"{wording.untested(results.run.problems)}clproof on {results.run.device.description}"
+    """With devices of several models, each has its own suites, named as in `ops@Mali-G610`."""
+    title = f"{wording.untested(wording.problems(results))}clproof on {wording.devices(results)}"
     root = ElementTree.Element("testsuites", name=title)
-    for name, cases in sorted(_cases_by_suite(results).items()):
-        suite = TestSuite(
-            name,
-            cases,
-            hostname=results.run.host,
-            timestamp=results.run.started,
-            properties=_properties(results.run),
-        ).build_xml_doc()
-        # The schema has no `disabled`, and allows a time only three decimals.
-        del suite.attrib["disabled"]
-        suite.set("time", f"{float(suite.get('time')):.3f}")
-        root.append(suite)
+    for tag, own in results.by_device().items():
+        for name, cases in sorted(_cases_by_suite(own, tag).items()):
+            root.append(_suite(name + tag, cases, own))
+    if cases := _cases_of_the_run(results):
+        root.append(_suite("clproof", cases, results))
     for count in _COUNTS:
         root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
     for element in root.iter():
         element.attrib = {key: printable(value) for key, value in element.attrib.items()}
         element.text = element.text and printable(element.text)
     ElementTree.indent(root)
-    partial = path.with_suffix(".partial")
-    ElementTree.ElementTree(root).write(partial, encoding="utf-8", xml_declaration=True)
-    partial.replace(path)
+    write_whole(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def _cases_by_suite(results: Results) -> dict[str, list[TestCase]]:
+def _suite(name: str, cases: list[TestCase], results: Results) -> ElementTree.Element:
+    for case in cases:
+        case.classname = name
+    suite = TestSuite(
+        name,
+        cases,
+        hostname=", ".join(dict.fromkeys(run.host for run in results.runs)),
+        timestamp=results.run.started,
+        properties=_properties(results),
+    ).build_xml_doc()
+    # The schema has no `disabled`, and allows a time only three decimals.
+    del suite.attrib["disabled"]
+    suite.set("time", f"{float(suite.get('time')):.3f}")
+    return suite
+
+
+def _cases_by_suite(results: Results, tag: str) -> dict[str, list[TestCase]]:
     """Each finding and each known defect is a testcase; the test that it stands for gives way."""
     suites = defaultdict(list)
-    for test in sorted(results.tests, key=lambda test: test.name):
+    for test in results.worst_tests().values():
         rechecks = test.status == "passed" and test.name.startswith(f"{test.suite}/known[")
-        if test.status != "failed" and not rechecks:
-            suites[test.suite].append(_test_case(test))
+        if not (test.status == "failed" and test.findings) and not rechecks:
+            suites[test.suite].append(_test_case(test, results))
     for name, (known, test) in results.known().items():
-        case = TestCase(f"known[{name}]", test.suite, stdout=wording.known_text(name, known))
+        case = TestCase(f"known[{name}]", stdout=wording.known_text(name, known))
         if known.seen:
             case.add_skipped_info(f"known defect: {known.title}", known.rule)
         suites[test.suite].append(case)
-    for finding, test in results.findings().values():
-        suites[test.suite].append(_finding_case(finding, test, results.run))
-    for gpu in dict.fromkeys(problem.gpu for problem in results.run.problems if problem.gpu):
-        problems = [problem for problem in results.run.problems if problem.gpu == gpu]
-        case = TestCase(f"gpu-tested[{gpu}]", "clproof")
-        case.add_skipped_info(wording.untested(problems).strip(), "\n".join(map(str, problems)))
-        suites["clproof"].append(case)
-    if not results.complete:
-        case = TestCase("run-finished", "clproof")
-        case.add_error_info(wording.unfinished(results), error_type="environment")
-        suites["clproof"].append(case)
+    for name, (finding, test) in results.findings().items():
+        suites[test.suite].append(_finding_case(name + tag, finding, test, results))
+    for absence in absences(results):
+        if absence.fate == "fixed":
+            suites[absence.suite].append(TestCase(absence.finding, stdout=str(absence)))
     return suites
 
 
-def _test_case(test: TestRecord) -> TestCase:
-    name = test.name.partition("/")[2]
-    case = TestCase(name, test.suite, test.seconds, wording.test_summary(test))
-    if test.status == "skipped":
+def _cases_of_the_run(results: Results) -> list[TestCase]:
+    cases, problems = [], wording.problems(results)
+    for gpu in dict.fromkeys(problem.gpu for problem in problems if problem.gpu):
+        own = [problem for problem in problems if problem.gpu == gpu]
+        cases.append(TestCase(f"gpu-tested[{gpu}]"))
+        cases[-1].add_skipped_info(wording.untested(own).strip(), "\n".join(map(str, own)))
+    for loss in {loss.station: loss for loss in results.losses}.values():
+        cases.append(TestCase(f"stayed-up[{loss.station}]"))
+        if loss.absent:
+            cases[-1].add_error_info(wording.lost(loss), error_type="environment")
+        else:
+            cases[-1].add_skipped_info(wording.lost(loss))
+    if not results.complete:
+        cases.append(TestCase("run-finished"))
+        cases[-1].add_error_info(wording.unfinished(results), error_type="environment")
+    return cases
+
+
+def _test_case(test: TestRecord, results: Results) -> TestCase:
+    case = TestCase(test.name.partition("/")[2], None, test.seconds, _summary(test, results))
+    if test.status in ("skipped", "out-of-time"):
         case.add_skipped_info(test.message)
+    elif test.status == "failed":
+        case.add_failure_info(test.message or "failed", failure_type="undetermined")
     elif test.status == "no-device":
         case.add_error_info("the device was lost", test.message, "environment")
     elif test.status == "broken":
@@ -78,16 +101,38 @@ def _test_case(test: TestRecord) -> TestCase:
     return case
 
 
-def _finding_case(finding: Finding, test: TestRecord, run: RunRecord) -> TestCase:
+def _finding_case(folder: str, finding: Finding, test: TestRecord, results: Results) -> TestCase:
     seconds = test.seconds / len(test.findings) if test.status == "failed" else None
-    case = TestCase(finding.name, test.suite, seconds, wording.test_summary(test))
-    add = case.add_error_info if finding.fatal else case.add_failure_info
-    add(wording.headline(finding), wording.finding_text(finding, test, run), finding.verdict)
+    case = TestCase(finding.name, None, seconds, _summary(test, results))
+    headline = wording.headline(finding)
+    text = wording.finding_text(folder, finding, test, results.run_of(test))
+    match results.standing(finding, test):
+        case "known":
+            case.add_skipped_info(f"known from the baseline: {headline}", text)
+        case "flake":
+            case.add_skipped_info(f"flake, {wording.repeats(finding)}: {headline}", text)
+        case "new":
+            add = case.add_error_info if finding.fatal else case.add_failure_info
+            add(headline, text, finding.verdict)
     return case
 
 
-def _properties(run: RunRecord) -> dict[str, str]:
-    properties = {
+def _summary(test: TestRecord, results: Results) -> str:
+    where = f"\nran on {wording.station(results.run_of(test))}" if results.further_runs else ""
+    return wording.test_summary(test) + where
+
+
+def _properties(results: Results) -> dict[str, str]:
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for run in results.runs:
+        for name, value in _properties_of(run).items():
+            if value:
+                values[name][value] = None
+    return {name: ", ".join(distinct) for name, distinct in values.items()}
+
+
+def _properties_of(run: RunRecord) -> dict[str, str]:
+    return {
         "device": run.device.name,
         "platform": run.device.platform,
         "opencl_version": run.device.version,
@@ -98,5 +143,5 @@ def _properties(run: RunRecord) -> dict[str, str]:
         "profile": run.profile,
         "seed": str(run.seed),
         "kernel_overlay": run.kernel_overlay,
+        "baseline": run.baseline.file if run.baseline else "",
     }
-    return {name: value for name, value in properties.items() if value}

@@ -1,7 +1,10 @@
 """The pytest plugin's side in each process that runs tests."""
 
+import hashlib
 import os
+import time
 from collections.abc import Generator
+from math import inf
 from typing import Any
 
 import msgspec
@@ -18,11 +21,12 @@ from clproof.harness.known import known_defects
 from clproof.harness.prover import Prover
 from clproof.harness.record import TestRecord
 from clproof.harness.settings import Settings
-from clproof.harness.suites import REGRESSIONS, report_name, suite_of
+from clproof.harness.suites import report_name, scope_of, suite_of
 from clproof.harness.text import printable
 from clproof.harness.worker import Worker
 
 _PROVER = pytest.StashKey[Prover]()
+_OUT_OF_TIME = "the time budget was spent; --resume runs it"
 
 
 def install(config: pytest.Config) -> None:
@@ -35,7 +39,7 @@ def install(config: pytest.Config) -> None:
     if hasattr(config, "workerinput"):
         settings = msgspec.json.decode(config.workerinput["clproof"], type=Settings)
     elif given := [plugin for plugin in plugins.get_plugins() if isinstance(plugin, Controller)]:
-        settings = given[0].settings
+        settings = given[0].settings_for(0)
     else:
         try:
             controller = Controller(Settings(device=os.environ.get(DEVICE_VARIABLE, "")))
@@ -43,7 +47,7 @@ def install(config: pytest.Config) -> None:
             status = Exit.NO_DEVICE if isinstance(error, DeviceError) else Exit.USAGE
             pytest.exit(printable(str(error)), status)
         plugins.register(controller)
-        settings = controller.settings
+        settings = controller.settings_for(0)
     plugins.register(Runner(settings), "clproof")
 
 
@@ -54,6 +58,7 @@ class Runner:
         self._settings = settings
         self._defects = [d for d in known_defects() if d.name in (settings.defects or ())]
         self._worker: Worker | None = None
+        self._deadline = time.monotonic() + (inf if settings.budget is None else settings.budget)
 
     @pytest.fixture
     def prover(self, request: pytest.FixtureRequest) -> Prover:
@@ -63,10 +68,7 @@ class Runner:
         if item.get_closest_marker("heavy") and self._worker.device.simulated:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))
-        # A regression case answers for its own report; generated tests pool their findings.
-        suite = suite_of(item.path)
-        scope = item.originalname.removeprefix("test_") if suite == REGRESSIONS else suite
-        item.stash[_PROVER] = Prover(self._worker, settings, record, scope)
+        item.stash[_PROVER] = Prover(self._worker, settings, record, scope_of(record.name))
         return item.stash[_PROVER]
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -74,9 +76,22 @@ class Runner:
             own = [d for d in self._defects if d.suite == suite_of(metafunc.definition.path)]
             metafunc.parametrize("defect", own or [None], ids=[d.name for d in own] or ["none"])
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        settings = self._settings
         # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
-        items[:] = [item for item in items if not item.name.endswith("_known[none]")]
+        named = {report_name(item.path, item.name): item for item in items}
+        names = [name for name in named if not name.endswith("/known[none]")]
+        names = [name for name in shard_of(names, *settings.shard) if name not in settings.finished]
+        if settings.budget is not None:
+            # So that it is not always the same tests that there is no time for.
+            names.sort(key=lambda name: _digest(f"{settings.seed} {name}"))
+        items[:] = [named[name] for name in names]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        if time.monotonic() > self._deadline:
+            pytest.skip(_OUT_OF_TIME)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.extra_keyword_matches.add(report_name(item.path, item.name))
@@ -109,6 +124,10 @@ class Runner:
         error = call.excinfo.value if call.excinfo else None
         if isinstance(error, DeviceError):
             record.status, record.message = "no-device", str(error)
+            report.clproof_device_lost = str(error)
+            report.clproof_found_nothing = not record.findings
+        elif report.skipped and str(error) == _OUT_OF_TIME:
+            record.status, record.message = "out-of-time", _OUT_OF_TIME
         elif error and not isinstance(error, pytest.fail.Exception | pytest.skip.Exception):
             record.status, record.message = "broken", report.longreprtext
         elif record.findings:
@@ -120,6 +139,23 @@ class Runner:
             del item.stash[_PROVER]
         return report
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        yield
+        # It has been sent, and an xdist worker keeps every report too.
+        vars(report).pop("clproof", None)
+
     def pytest_unconfigure(self) -> None:
         if self._worker:
             self._worker.close()
+
+
+def shard_of(names: list[str], number: int, count: int) -> list[str]:
+    """The same on every device, although each has tests of its own for its known defects."""
+    common = sorted((name for name in names if "/known[" not in name), key=_digest)
+    places = {name: place for place, name in enumerate(common)}
+    return [name for name in names if places.get(name, _digest(name)) % count == number - 1]
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])

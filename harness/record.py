@@ -1,25 +1,42 @@
 """`results.jsonl`, the record of a run. Every report is a function of it."""
 
+import codecs
 import contextlib
+import hashlib
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
+from clproof.engine.cache import write_whole
 from clproof.engine.device import Imitation
 from clproof.engine.diagnosis import Problem
 from clproof.harness.case import Verdict
 from clproof.harness.errors import Exit, InputError
+from clproof.harness.text import slug
 
-FORMAT = 1
+FORMAT = 2
 RESULTS_FILE = "results.jsonl"
 
-Status: TypeAlias = Literal["passed", "failed", "skipped", "no-device", "broken"]
+Status: TypeAlias = Literal["passed", "failed", "skipped", "no-device", "broken", "out-of-time"]
+Mark: TypeAlias = Literal["Fail", "Crash", "Timeout", "Flake"]
+Standing: TypeAlias = Literal["new", "known", "flake"]
+Model: TypeAlias = tuple[str, str, str, str]
+"""What devices have in common if either can stand for the other."""
+
+# By chance alone, a search misses a fault that it meets five times on average in under 1% of runs.
+_RARE_BELOW = 5
+_GRAVITY = ("out-of-time", "skipped", "passed", "failed", "no-device", "broken")
 
 
 class Finding(msgspec.Struct, frozen=True):
-    name: str
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[\w+-][\w+.-]*\Z")]
+    """Also its folder's."""
     subject: str
     variant: str
     rule: str
@@ -42,6 +59,20 @@ class Finding(msgspec.Struct, frozen=True):
     wrong: list[str] = []
     """Where the wrong elements lie: rows of `#` for wrong, `.` for right, of the case as found."""
 
+    @property
+    def flaky(self) -> bool:
+        return self.hits < self.tries
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Of two with one name, the lower is the one to report."""
+        return self.hits == 0, self.flaky, self.size
+
+    @property
+    def rare(self) -> bool:
+        """Whether a run with another seed may well miss it."""
+        return self.shrinking != "a fixed case" and self.seen < _RARE_BELOW
+
 
 class KnownRecord(msgspec.Struct):
     """A known defect, and how many cases showed it. With none, its saved case has passed."""
@@ -59,6 +90,11 @@ class Drift(msgspec.Struct, frozen=True):
     """The largest difference from the fp32 run, over the largest fp32 magnitude."""
     overflows: bool
 
+    def __post_init__(self) -> None:
+        # JSON has no such numbers.
+        if not math.isfinite(self.relative):
+            msgspec.structs.force_setattr(self, "relative", sys.float_info.max)
+
 
 class DeviceRecord(msgspec.Struct, frozen=True):
     description: str
@@ -71,12 +107,53 @@ class DeviceRecord(msgspec.Struct, frozen=True):
     library: str = ""
     imitation: Imitation | None = None
 
+    @property
+    def model(self) -> Model:
+        imitated = self.imitation.name if self.imitation else ""
+        return self.name, self.platform, self.driver_version, imitated
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What may follow the `@` in a name, from the shortest to the most exact."""
+        name = slug(self.name) or "device"
+        digest = hashlib.sha256(ascii(self.model).encode()).hexdigest()[:8]
+        return name, slug(name, self.driver_version), slug(name, digest)
+
+
+class Expected(msgspec.Struct, frozen=True):
+    """A line of a baseline, and the comments above it."""
+
+    name: str
+    mark: Mark
+    comments: tuple[str, ...] = ()
+
+    def applies_to(self, device: DeviceRecord) -> bool:
+        return self.name.partition("@")[2] in ("", *device.labels)
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    file: str
+    entries: tuple[Expected, ...]
+    heading: tuple[str, ...] = ()
+    """The comments that belong to no line."""
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """Which tests were asked for."""
+
+    suites: tuple[str, ...] = ()
+    keyword: str = ""
+    pytest_arguments: tuple[str, ...] = ()
+    shard: tuple[int, int] = (1, 1)
+
 
 class _Line(msgspec.Struct, tag_field="record"):
     pass
 
 
 class RunRecord(_Line, tag="run"):
+    """One device's part in a run. A farm, a resumed run and a merger have several."""
+
     format: int
     clproof: str
     started: str
@@ -86,12 +163,20 @@ class RunRecord(_Line, tag="run"):
     profile: str
     timeout: float
     planned: int
+    """The tests that this line adds to the plan: none if it only shares an earlier line's."""
     out: str
     command: str
     """How clproof is started on that machine."""
     kernel_overlay: str = ""
     problems: list[Problem] = []
     """The machine's GPUs and drivers that could not be used."""
+    id: str = ""
+    """The same on all lines of one run, resumed or not."""
+    remote: str = ""
+    """The board, as ssh knows it."""
+    selection: Selection | None = None
+    baseline: Baseline | None = None
+    known_defects: bool = True
 
 
 class TestRecord(_Line, tag="test"):
@@ -115,10 +200,24 @@ class TestRecord(_Line, tag="test"):
     known: dict[str, KnownRecord] = {}
     drift: list[Drift] = []
     """For a model: each of its steps, in order."""
+    run: int = 0
+    """Which of the record's `run` lines it belongs to."""
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("passed", "failed", "skipped")
 
     @property
     def suite(self) -> str:
         return self.name.partition("/")[0]
+
+
+class LossRecord(_Line, tag="loss"):
+    """A board or a device of a farm was lost. If it was `absent`, it never ran a test."""
+
+    station: str
+    message: str
+    absent: bool = False
 
 
 class EndRecord(_Line, tag="end"):
@@ -127,7 +226,7 @@ class EndRecord(_Line, tag="end"):
     error: str = ""
 
 
-Line: TypeAlias = RunRecord | TestRecord | EndRecord
+Line: TypeAlias = RunRecord | TestRecord | LossRecord | EndRecord
 
 
 @dataclass
@@ -135,55 +234,122 @@ class Results:
     run: RunRecord
     tests: list[TestRecord] = field(default_factory=list)
     end: EndRecord | None = None
+    further_runs: list[RunRecord] = field(default_factory=list)
+    losses: list[LossRecord] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[RunRecord]:
+        return [self.run, *self.further_runs]
+
+    @property
+    def planned(self) -> int:
+        return sum(run.planned for run in self.runs)
+
+    def run_of(self, test: TestRecord) -> RunRecord:
+        return self.further_runs[test.run - 1] if test.run else self.run
+
+    def tags(self) -> list[str]:
+        """For each run, `@` and its device's label; or nothing, if all devices are alike."""
+        devices = {run.device.model: run.device for run in self.runs}
+        if len(devices) == 1:
+            return [""] * len(self.runs)
+        uses = Counter(label for device in devices.values() for label in set(device.labels))
+        return ["@" + min(run.device.labels, key=lambda label: uses[label]) for run in self.runs]
+
+    def by_device(self) -> dict[str, "Results"]:
+        """The results of each model of device, by its tag."""
+        tags = self.tags()
+        numbers = {tag: [n for n, own in enumerate(tags) if own == tag] for tag in tags}
+        return {tag: self.part(own) for tag, own in numbers.items()}
+
+    def part(self, numbers: Iterable[int]) -> "Results":
+        """Only these `run` lines, and their tests."""
+        new = {old: new for new, old in enumerate(numbers)}
+        first, *further = (self.runs[old] for old in new)
+        tests = [msgspec.structs.replace(t, run=new[t.run]) for t in self.tests if t.run in new]
+        return Results(first, tests, self.end, further, self.losses)
 
     def findings(self) -> dict[str, tuple[Finding, TestRecord]]:
-        """One finding for each name: the smallest, if several tests came upon it."""
+        """One for each name and model of device: the smallest, if several tests came upon it."""
         best: dict[str, tuple[Finding, TestRecord]] = {}
+        tags = self.tags()
         for test in self.tests:
             for finding in test.findings:
-                if finding.name not in best or _rank(finding) < _rank(best[finding.name][0]):
-                    best[finding.name] = finding, test
+                name = finding.name + tags[test.run]
+                if name not in best or finding.rank < best[name][0].rank:
+                    best[name] = finding, test
         return dict(sorted(best.items()))
+
+    def standing(self, finding: Finding, test: TestRecord) -> Standing:
+        """Only a new finding fails a run. Without a baseline, all are new."""
+        run = self.run_of(test)
+        if run.baseline is None:
+            return "new"
+        for entry in run.baseline.entries:
+            if entry.name.partition("@")[0] == finding.name and entry.applies_to(run.device):
+                return "known"
+        return "flake" if finding.flaky else "new"
+
+    def findings_that_are(self, standing: Standing) -> dict[str, tuple[Finding, TestRecord]]:
+        return {
+            n: found for n, found in self.findings().items() if self.standing(*found) == standing
+        }
 
     def known(self) -> dict[str, tuple[KnownRecord, TestRecord]]:
         """Each known defect with its cases from all tests, and the first test that met it."""
         merged: dict[str, tuple[KnownRecord, TestRecord]] = {}
+        tags = self.tags()
         for test in sorted(self.tests, key=lambda test: test.name):
             for name, known in test.known.items():
-                total, _ = merged.setdefault(name, (KnownRecord(known.title, known.rule), test))
-                total.seen += known.seen
+                unseen = KnownRecord(known.title, known.rule), test
+                merged.setdefault(name + tags[test.run], unseen)[0].seen += known.seen
         return dict(sorted(merged.items()))
+
+    def worst_tests(self) -> dict[str, TestRecord]:
+        """Of one model of device: each test by its name, at its worst if it ran more than once."""
+        tests = sorted(self.tests, key=lambda t: (t.name, _GRAVITY.index(t.status), t.share))
+        return {test.name: test for test in tests}
 
     def count(self, status: Status) -> int:
         return sum(test.status == status for test in self.tests)
 
+    def missing_shards(self) -> list[tuple[int, int]]:
+        """One shard by itself misses nothing; a merger of several runs may."""
+        if len({run.id for run in self.runs}) == 1:
+            return []
+        shards = {run.selection.shard for run in self.runs if run.selection}
+        return sorted({(i + 1, count) for _, count in shards for i in range(count)} - shards)
+
     @property
     def complete(self) -> bool:
         ended_well = self.end is not None and not self.end.interrupted and not self.end.error
-        return ended_well and len(self.tests) >= self.run.planned
+        return ended_well and len(self.tests) >= self.planned and not self.missing_shards()
 
     def exit_status(self) -> Exit:
         if self.end is None or self.end.interrupted:
             return Exit.INTERRUPTED
         if self.count("broken") or self.end.error:
             return Exit.OWN_FAILURE
-        if self.count("failed") or any(test.findings for test in self.tests):
+        unexplained = any(test.status == "failed" and not test.findings for test in self.tests)
+        if unexplained or self.findings_that_are("new"):
             return Exit.FINDINGS
-        if self.count("no-device"):
+        if self.count("no-device") or any(loss.absent for loss in self.losses):
             return Exit.NO_DEVICE
         # A second signal can stop pytest before it has told anyone of the first.
         if not self.complete:
             return Exit.INTERRUPTED
-        return Exit.CLEAN if self.count("passed") else Exit.USAGE
-
-
-def _rank(finding: Finding) -> tuple[bool, int]:
-    return finding.hits == 0, finding.size
+        return Exit.CLEAN if self.count("passed") or self.count("failed") else Exit.USAGE
 
 
 def append(path: Path, line: Line) -> None:
     with path.open("ab") as file:
         file.write(msgspec.json.encode(line) + b"\n")
+
+
+def write(path: Path, results: Results) -> None:
+    runs = [msgspec.structs.replace(run, format=FORMAT) for run in results.runs]
+    lines = [*runs, *results.tests, *results.losses, *filter(None, [results.end])]
+    write_whole(path, msgspec.json.Encoder().encode_lines(lines))
 
 
 def read(path: Path) -> Results:
@@ -193,7 +359,7 @@ def read(path: Path) -> Results:
         format: int
 
     try:
-        *whole, last = path.read_text(encoding="utf-8-sig").split("\n")
+        *whole, last = path.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n")
         found = msgspec.json.decode(whole[0] if whole else last, type=Header).format
         if found > FORMAT:
             raise InputError(
@@ -205,10 +371,16 @@ def read(path: Path) -> Results:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a record of clproof's: {error}") from None
-    with contextlib.suppress(msgspec.DecodeError):
+    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
         lines.append(decoder.decode(last))
     if not lines or not isinstance(lines[0], RunRecord):
         raise InputError(f"{path} does not start with a run")
-    ends = [line for line in lines if isinstance(line, EndRecord)]
+    if any(isinstance(line, EndRecord) for line in lines[:-1]):
+        raise InputError(f"{path} goes on after its end; `clproof report` joins runs")
+    runs = [line for line in lines if isinstance(line, RunRecord)]
     tests = [line for line in lines if isinstance(line, TestRecord)]
-    return Results(lines[0], tests, ends[-1] if ends else None)
+    if stray := next((test for test in tests if test.run not in range(len(runs))), None):
+        raise InputError(f"{path} lacks the run that {stray.name} belongs to")
+    losses = [line for line in lines if isinstance(line, LossRecord)]
+    end = lines[-1] if isinstance(lines[-1], EndRecord) else None
+    return Results(runs[0], tests, end, runs[1:], losses)

@@ -1,121 +1,129 @@
-"""Writes a run's output folder. Only the xdist controller has one."""
+"""Writes a run's output folder as tests end. Only the xdist controller has one."""
 
-import os
-import platform
-import shlex
-import shutil
-import sys
 import time
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
-from pathlib import Path
 
-from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
-from clproof.engine.device import Device
-from clproof.engine.diagnosis import Problem
-from clproof.harness import record, wording
+from clproof.harness import record
 from clproof.harness.errors import InputError
-from clproof.harness.junit import JUNIT_FILE, write_junit
-from clproof.harness.record import DeviceRecord, EndRecord, Results, RunRecord, TestRecord
-from clproof.harness.saved import CASE_FILE
+from clproof.harness.folder import Folder
+from clproof.harness.order import Order
+from clproof.harness.record import EndRecord, LossRecord, Model, Results, RunRecord, TestRecord
 from clproof.harness.settings import Settings
-from clproof.harness.text import printable
-from clproof.kernels import OVERLAY_VARIABLE
+from clproof.harness.stations import Station
 
 
 class Recorder:
     """The last run's results stay until `begin`, so that a mistyped command loses nothing."""
 
-    def __init__(
-        self, settings: Settings, device: Device, problems: Sequence[Problem] = ()
-    ) -> None:
+    def __init__(self, settings: Settings, order: Order, stations: Sequence[Station]) -> None:
         self.results: Results | None = None
-        self._settings, self._device, self._problems = settings, device, list(problems)
-        self._out = Path(settings.out).absolute()
-        self._path = self._out / record.RESULTS_FILE
+        self.losses: list[LossRecord] = []
+        self.folder = Folder(settings.out)
+        self.resumed = self.folder.earlier if order.resume else None
+        self._settings, self._order, self._stations = settings, order, stations
         self._started = time.monotonic()
-        self._lock = FileLock(self._out / ".lock", timeout=0)
-        try:
-            self._out.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"another run is writing to {settings.out}; pass --out") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {settings.out}: {error.strerror}") from None
-        try:
-            if self._path.exists() and self._path.stat().st_size:
-                record.read(self._path)
-        except InputError as error:
-            self._lock.release()
-            raise InputError(f"{error}\nIt was left as it is; pass another --out.") from None
+        self._runs: dict[int, int] = {}
+        """The number of each station's line in the record."""
+        self._smallest: dict[str, record.Finding] = {}
+        if self.resumed and (mismatch := _mismatch(self.resumed, stations)):
+            self.folder.release()
+            raise InputError(f"the run in {settings.out} cannot be resumed: {mismatch}")
 
-    def begin(self, planned: int) -> Results:
-        for case in self._out.glob(f"{wording.FINDINGS_FOLDER}/*/{CASE_FILE}"):
-            shutil.rmtree(case.parent)
-        (self._out / JUNIT_FILE).unlink(missing_ok=True)
-        self._path.unlink(missing_ok=True)
-        self.results = Results(self._run_record(planned))
-        record.append(self._path, self.results.run)
+    def finished(self, model: Model) -> frozenset[str]:
+        """The tests that the resumed run has behind it."""
+        if not (earlier := self.resumed):
+            return frozenset()
+        own = {number for number, run in enumerate(earlier.runs) if run.device.model == model}
+        return frozenset(test.name for test in earlier.tests if test.run in own and _stands(test))
+
+    def begin(self, planned: Mapping[Model, int]) -> Results:
+        earlier, out, baseline = self.resumed, self._settings.out, self._order.baseline
+        runs = [replace(run, out=out, baseline=baseline) for run in earlier.runs] if earlier else []
+        id_ = runs[0].id if runs else uuid.uuid4().hex
+        for number, station in enumerate(self._stations):
+            if (model := station.record.model) in planned:
+                shares = any(run.device.model == model for run in runs)
+                self._runs[number] = len(runs)
+                runs.append(self._run_record(station, id_, 0 if shares else planned[model]))
+        self.results = Results(runs[0], further_runs=runs[1:], losses=self.losses)
+        if earlier:
+            self._take_over(earlier, self.results)
+        self.folder.restart(self.results)
         return self.results
 
-    def add(self, test: TestRecord, files: dict[str, dict[str, bytes]]) -> None:
+    def add(self, test: TestRecord, files: dict[str, dict[str, bytes]], station: int = 0) -> None:
         assert self.results
+        test.run = self._runs[station]
         self.results.tests.append(test)
-        for finding, finder in self.results.findings().values() if files else ():
-            if finder is test:
-                folder = self._out / wording.FINDINGS_FOLDER / finding.name
-                shutil.rmtree(folder, ignore_errors=True)
-                text = printable(wording.finding_text(finding, test, self.results.run))
-                contents = {**files[finding.name], "finding.txt": f"{text}\n".encode()}
-                for name, content in contents.items():
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (folder / name).write_bytes(content)
-        record.append(self._path, test)
+        for finding in test.findings:
+            name = finding.name + self.results.tags()[test.run]
+            if name not in self._smallest or finding.rank < self._smallest[name].rank:
+                self._smallest[name] = finding
+                self.folder.write_finding(name, files[finding.name])
+                self.folder.describe(name, finding, test, self.results.run_of(test))
+        record.append(self.folder.record, test)
+
+    def lose(self, loss: LossRecord) -> None:
+        self.losses.append(loss)
+        if self.results:
+            record.append(self.folder.record, loss)
 
     def end(self, *, interrupted: bool, error: str) -> None:
         if self.results and not self.results.end:
-            self.results.end = EndRecord(time.monotonic() - self._started, interrupted, error)
-            record.append(self._path, self.results.end)
-            write_junit(record.read(self._path), self._out / JUNIT_FILE)
-        self._lock.release()
+            before = self.resumed.end.seconds if self.resumed and self.resumed.end else 0.0
+            seconds = before + time.monotonic() - self._started
+            self.results.end = EndRecord(seconds, interrupted, error)
+            record.append(self.folder.record, self.results.end)
+            self.folder.write_reports(self.results)
+        self.folder.release()
 
-    def _run_record(self, planned: int) -> RunRecord:
-        settings, device = self._settings, self._device
+    def _take_over(self, earlier: Results, results: Results) -> None:
+        tags, findings = results.tags(), self.folder.findings
+        for name, (finding, test) in earlier.findings().items():
+            # A board that was absent before can bring another model, and so tags.
+            if (new := finding.name + tags[test.run]) != name and (findings / name).is_dir():
+                (findings / name).rename(findings / new)
+        results.tests = [test for test in earlier.tests if _stands(test)]
+        results.losses[:0] = [loss for loss in earlier.losses if not loss.absent]
+        self._smallest = {name: finding for name, (finding, _) in results.findings().items()}
+
+    def _run_record(self, station: Station, id_: str, planned: int) -> RunRecord:
+        settings = self._settings
         return RunRecord(
             format=record.FORMAT,
-            clproof=version("clproof"),
+            clproof=station.clproof,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
-            host=platform.node(),
-            device=DeviceRecord(
-                description=str(device),
-                selector=device.selector,
-                name=device.name,
-                kind=device.kind,
-                platform=device.platform,
-                version=device.version,
-                driver_version=device.driver_version,
-                library=device.library,
-                imitation=device.imitation,
-            ),
+            host=station.host,
+            device=station.record,
             seed=settings.seed,
             profile=settings.profile,
             timeout=settings.timeout,
             planned=planned,
             out=settings.out,
-            command=_own_command(),
-            kernel_overlay=os.environ.get(OVERLAY_VARIABLE, ""),
-            problems=self._problems,
+            command=station.command,
+            kernel_overlay=station.kernel_overlay,
+            problems=station.problems,
+            id=id_,
+            remote=station.remote,
+            selection=self._order.selection,
+            baseline=self._order.baseline,
+            known_defects=settings.defects is None,
         )
 
 
-def _own_command() -> str:
-    """How the user's shell can start this clproof. tox's PATH is not the user's."""
-    script = Path(sys.executable).with_name("clproof")
-    if not script.exists():
-        return shlex.join([sys.executable, "-m", "clproof.harness"])
-    if shutil.which("clproof") == str(script) and "TOX_ENV_NAME" not in os.environ:
-        return "clproof"
-    inside = script.is_relative_to(Path.cwd())
-    return shlex.quote(str(script.relative_to(Path.cwd()) if inside else script))
+def _stands(test: TestRecord) -> bool:
+    """A finding outlives the loss of the device, which it may well have caused."""
+    return test.finished or bool(test.findings)
+
+
+def _mismatch(earlier: Results, stations: Sequence[Station]) -> str:
+    pairs = [(r, s) for r in earlier.runs for s in stations if r.device.model == s.record.model]
+    if not pairs:
+        return f"it was on {earlier.run.device.description}, not on {stations[0].device}"
+    if any(bool(run.kernel_overlay) != bool(station.kernel_overlay) for run, station in pairs):
+        return "only one of the two replaces clproof's kernels"
+    return ""

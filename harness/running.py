@@ -3,52 +3,41 @@
 import io
 import os
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
 from clproof.engine.cache import cache_dir, unwritable
-from clproof.harness import wording
+from clproof.engine.errors import DeviceError
+from clproof.harness import gateways, wording
 from clproof.harness.controller import Controller
 from clproof.harness.errors import Exit, HarnessError, InputError
+from clproof.harness.order import Order
+from clproof.harness.record import Selection
 from clproof.harness.screen import Screen
 from clproof.harness.settings import Settings
-from clproof.harness.suites import REGRESSIONS, suite_paths
-from clproof.kernels import OVERLAY_VARIABLE
+from clproof.harness.suites import pytest_arguments
+from clproof.harness.text import counted
 
 
-def run_suites(
-    settings: Settings, suites: Sequence[str], keyword: str, workers: int, extra: Sequence[str]
-) -> Exit:
-    """With `extra` arguments, the user is talking to pytest, and sees its output, not a bar."""
+def run_suites(settings: Settings, order: Order) -> Exit:
+    """With arguments for pytest, the user is talking to it, and sees its output, not a bar."""
     screen, log = Screen(), io.StringIO()
-    overlay = os.environ.get(OVERLAY_VARIABLE)
-    if overlay and not Path(overlay).is_dir():
-        raise InputError(f"{OVERLAY_VARIABLE} names {overlay}, which is not a folder")
-    controller = Controller(settings)
-    untested = wording.untested(controller.problems)
-    screen.say(f"{untested}clproof {version('clproof')} on {controller.device}", "bold")
-    for problem in controller.problems:
-        screen.say(str(problem), "yellow")
-    screen.say(f"profile {settings.profile}, seed {settings.seed}")
-    if trouble := _cache_trouble():
-        screen.say(trouble, "yellow")
-    if overlay:
-        screen.say(f"kernels in {overlay} replace clproof's own", "yellow")
+    selection = order.selection or Selection()
+    controller = Controller(settings, order)
+    _greet(screen, controller, settings)
 
     # Options that are meant for the user's own tests must not change which of ours run.
     os.environ.pop("PYTEST_ADDOPTS", None)
     status: int = pytest.ExitCode.INTERRUPTED
     try:
         with ExitStack() as stack:
-            if not extra:
+            if not selection.pytest_arguments:
                 controller.on_progress = stack.enter_context(screen.progress())
                 stack.enter_context(redirect_stdout(log))
                 stack.enter_context(redirect_stderr(log))
-            status = pytest.main([*_arguments(suites, keyword, workers), *extra], [controller])
+            status = _run_pytest(controller, selection)
     except KeyboardInterrupt:
         pass
     finally:
@@ -64,7 +53,56 @@ def run_suites(
     if status == pytest.ExitCode.USAGE_ERROR:
         cause = log.getvalue().partition("ERROR:")[2].strip() or "see above"
         raise InputError(f"pytest refused its arguments: {cause}")
-    raise InputError(f"no test matches -k {keyword!r}" if keyword and status else "no test ran")
+    if len(controller.recorder.losses) >= len(controller.stations):
+        raise DeviceError("\n".join(map(wording.lost, controller.recorder.losses)))
+    within = " in this shard" * (selection.shard != (1, 1))
+    if selection.keyword and status:
+        raise InputError(f"no test{within} matches -k {selection.keyword!r}")
+    raise InputError(f"no test{within} ran")
+
+
+def _greet(screen: Screen, controller: Controller, settings: Settings) -> None:
+    untested, recorder = wording.untested(controller.problems), controller.recorder
+    screen.say(f"{untested}clproof {version('clproof')} on {controller.devices}", "bold")
+    for station in controller.stations if _is_farm(controller) else ():
+        screen.say(f"  {station}: {counted(station.workers, 'worker')}")
+    for trouble in (*map(str, controller.problems), *map(wording.lost, recorder.losses)):
+        screen.say(trouble, "yellow")
+    facts = [f"profile {settings.profile}", f"seed {settings.seed}"]
+    if settings.shard != (1, 1):
+        facts.append("shard {}/{}".format(*settings.shard))
+    if settings.budget is not None:
+        facts.append(f"no test starts after {settings.budget:g} s")
+    if earlier := recorder.resumed:
+        done = sum(test.finished for test in earlier.tests)
+        facts.append(f"resumed after {done:,} of {counted(earlier.planned, 'test')}")
+    screen.say(", ".join(facts))
+    if trouble := _cache_trouble():
+        screen.say(trouble, "yellow")
+    for overlay in filter(None, dict.fromkeys(s.kernel_overlay for s in controller.stations)):
+        screen.say(f"kernels in {overlay} replace clproof's own", "yellow")
+
+
+def _is_farm(controller: Controller) -> bool:
+    return len(controller.stations) > 1 or bool(controller.stations[0].remote)
+
+
+def _run_pytest(controller: Controller, selection: Selection) -> int:
+    if _is_farm(controller):
+        # pytest warns if it finds xdist already imported.
+        from clproof.harness.farm import Farm
+
+        gateways.find_suites(selection.suites, selection.keyword)
+        plugins = [controller, Farm(controller, selection)]
+        return pytest.main(list(selection.pytest_arguments), plugins)
+    workers = controller.stations[0].workers
+    arguments = [
+        *pytest_arguments(selection.suites, selection.keyword),
+        f"--numprocesses={workers if workers > 1 else 0}",
+        "--dist=worksteal",
+        *selection.pytest_arguments,
+    ]
+    return pytest.main(arguments, [controller])
 
 
 def _cache_trouble() -> str:
@@ -75,17 +113,3 @@ def _cache_trouble() -> str:
     except OSError as error:
         return unwritable(cache_dir(), error)
     return ""
-
-
-def _arguments(suites: Sequence[str], keyword: str, workers: int) -> list[str]:
-    paths = suite_paths()
-    root = paths[REGRESSIONS].parent
-    return [
-        *(str(paths[suite]) for suite in dict.fromkeys(suites or paths)),
-        f"--config-file={Path(__file__).with_name('pytest.ini')}",
-        f"--rootdir={root}",
-        f"--confcutdir={root}",
-        f"--numprocesses={workers if workers > 1 else 0}",
-        "--dist=worksteal",
-        *(["-k", keyword] if keyword else []),
-    ]

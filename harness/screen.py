@@ -12,12 +12,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from clproof.harness import wording
+from clproof.harness.baseline import BASELINE_FILE, absences
 from clproof.harness.errors import Exit
 from clproof.harness.junit import JUNIT_FILE
+from clproof.harness.page import PAGE_FILE
 from clproof.harness.record import Results
 from clproof.harness.text import counted, printable
 
 _SECONDS_BETWEEN_LINES = 15
+_SECONDS_BETWEEN_TALLIES = 0.5
 _FINDINGS_IN_FULL = 5
 
 
@@ -45,10 +48,15 @@ class Screen:
             disable=not self._console.is_terminal,
         )
         task, last_line = bar.add_task("starting", total=None), time.monotonic()
+        last_tally = 0.0
 
         def update(results: Results) -> None:
-            nonlocal last_line
-            done, planned, tally = len(results.tests), results.run.planned, _tally(results)
+            nonlocal last_line, last_tally
+            # A tally goes over all tests so far.
+            if time.monotonic() - last_tally < _SECONDS_BETWEEN_TALLIES:
+                return
+            last_tally = time.monotonic()
+            done, planned, tally = len(results.tests), results.planned, wording.tally(results)
             bar.update(task, total=planned, completed=done, description=f"tests, {tally}")
             if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
@@ -59,6 +67,7 @@ class Screen:
 
     def summary(self, results: Results) -> None:
         self._known(results)
+        self._baseline(results)
         self._findings(results)
         self._troubles(results)
         self.say()
@@ -66,10 +75,13 @@ class Screen:
         status, run = results.exit_status(), results.run
         seconds = f" in {results.end.seconds:.0f} s" if results.end else ""
         self.say(f"JUnit: {PurePath(run.out, JUNIT_FILE)}")
-        verdict = {Exit.CLEAN: "PASSED", Exit.FINDINGS: "FAILED"}.get(status, "INCOMPLETE")
-        untested = wording.untested(run.problems)
+        self.say(f"Page:  {PurePath(run.out, PAGE_FILE)}")
+        if run.baseline or results.findings():
+            self.say(f"Next baseline: {PurePath(run.out, BASELINE_FILE)}")
+        untested = wording.untested(wording.problems(results))
+        tally, devices = wording.tally(results), wording.devices(results)
         self.say(
-            f"{untested}{verdict}: {_tally(results)}{seconds} on {run.device.description}",
+            f"{untested}{wording.outcome(results)}: {tally}{seconds} on {devices}",
             "bold red" if status != Exit.CLEAN else "bold yellow" if untested else "bold green",
         )
 
@@ -81,14 +93,32 @@ class Screen:
         for name, (defect, _) in known.items():
             self.say(f"  {wording.known_text(name, defect)}", "" if defect.seen else "yellow")
 
+    def _baseline(self, results: Results) -> None:
+        if listed := results.findings_that_are("known"):
+            self.say("\nIn the baseline, and still there:", "bold")
+        for name, (finding, _) in listed.items():
+            self.say(f"  {name}" + f" ({wording.repeats(finding)})" * finding.flaky)
+        for tag, own in results.by_device().items():
+            if absent := absences(own):
+                self.say(f"\nIn the baseline, and not seen{tag.replace('@', ' on ')}:", "bold")
+            for absence in absent:
+                if absence.fate != "unchecked":
+                    self.say(f"  {absence}", "green" if absence.fate == "fixed" else "")
+            if unchecked := sum(absence.fate == "unchecked" for absence in absent):
+                self.say(f"  {counted(unchecked, 'line')} that these tests do not check")
+        if flakes := results.findings_that_are("flake"):
+            self.say("\nNew flakes, which do not fail a run that has a baseline:", "bold yellow")
+        for name, (finding, _) in flakes.items():
+            self.say(f"  {name} ({wording.repeats(finding)}): {wording.headline(finding)}")
+
     def _findings(self, results: Results) -> None:
-        for number, (finding, test) in enumerate(results.findings().values()):
-            self.say(f"\n{finding.name}", "bold red")
-            text = wording.finding_text(finding, test, results.run)
+        for number, (name, (finding, test)) in enumerate(results.findings_that_are("new").items()):
+            self.say(f"\n{name}", "bold red")
+            fields = wording.finding_fields(name, finding, test, results.run_of(test))
             if number >= _FINDINGS_IN_FULL:
-                command = wording.replay_command(finding, results.run)
-                text = wording.labelled({"What": wording.headline(finding), "Replay": command})
-            self.say(indent(text, "  "))
+                brief = {"What": wording.headline(finding), "Verdict": finding.verdict}
+                fields = brief | {"Replay": fields["Replay"]}
+            self.say(indent(wording.labelled(fields), "  "))
 
     def _troubles(self, results: Results) -> None:
         causes = {"broken": "clproof itself failed", "no-device": "the device was lost"}
@@ -96,21 +126,18 @@ class Screen:
             if tests := [test for test in results.tests if test.status == status]:
                 self.say(f"\n{cause} in {counted(len(tests), 'test')}; the first:", "bold red")
                 self.say(indent(f"{tests[0].name}\n{tests[0].message}", "  "))
+        for loss in results.losses:
+            self.say(f"\n{wording.lost(loss)}", "bold red" if loss.absent else "yellow")
         if not results.complete:
             self.say(f"\n{wording.unfinished(results)}", "bold red")
-        elif results.count("skipped") == len(results.tests):
-            self.say(f"\nno test ran: {results.tests[0].message}", "bold red")
+        elif results.exit_status() == Exit.USAGE:
+            cause = results.tests[0].message if results.tests else "the shard is empty"
+            self.say(f"\nno test ran: {cause}", "bold red")
 
     def _suites(self, results: Results) -> None:
-        for suite in sorted({test.suite for test in results.tests}):
-            tests = [test for test in results.tests if test.suite == suite]
+        tags = results.tags()
+        for suite in sorted({test.suite + tags[test.run] for test in results.tests}):
+            tests = [test for test in results.tests if test.suite + tags[test.run] == suite]
             statuses = [test.status for test in tests]
             counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
             self.say(f"  {suite:<12} {counted(sum(t.cases for t in tests), 'case'):>13}   {counts}")
-
-
-def _tally(results: Results) -> str:
-    cases = sum(test.cases for test in results.tests)
-    tally = f"{counted(cases, 'case')}, {counted(len(results.findings()), 'finding')}"
-    known = sum(defect.seen > 0 for defect, _ in results.known().values())
-    return f"{tally}, {counted(known, 'known defect')}" if known else tally

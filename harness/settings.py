@@ -36,3 +36,8 @@ class Settings(msgspec.Struct, frozen=True):
     out: str = DEFAULT_OUT
     defects: tuple[str, ...] | None = None
     """The known defects in force. None stands for all that name the device."""
+    shard: tuple[int, int] = (1, 1)
+    finished: frozenset[str] = frozenset()
+    """The tests that a resumed run has behind it."""
+    budget: float | None = None
+    """No test starts once this many seconds have passed."""

@@ -1,9 +1,12 @@
 """Where the suites are, and what their tests are called in reports."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 
 REGRESSIONS = "regressions"
+_DOWNLOADS = "models"
+"""The suite that runs only when it is named."""
 
 
 def package_folder(package: str) -> Path:
@@ -19,6 +22,18 @@ def suite_paths() -> dict[str, Path]:
     return {suite_of(path): path for path in modules} | {REGRESSIONS: package_folder(REGRESSIONS)}
 
 
+def pytest_arguments(suites: Sequence[str], keyword: str) -> list[str]:
+    paths = suite_paths()
+    root = paths[REGRESSIONS].parent
+    return [
+        *(str(paths[suite]) for suite in suites or paths if suites or suite != _DOWNLOADS),
+        f"--config-file={Path(__file__).with_name('pytest.ini')}",
+        f"--rootdir={root}",
+        f"--confcutdir={root}",
+        *(["-k", keyword] if keyword else []),
+    ]
+
+
 def suite_of(path: PurePath) -> str:
     return REGRESSIONS if path.parent.name == REGRESSIONS else path.stem.removeprefix("test_")
 
@@ -26,3 +41,12 @@ def suite_of(path: PurePath) -> str:
 def report_name(path: PurePath, function: str) -> str:
     """The same in a checkout and in an install, which pytest's node ids are not."""
     return f"{suite_of(path)}/{function.removeprefix('test_')}"
+
+
+def scope_of(test: str) -> str:
+    """What starts the names of a test's findings.
+
+    A regression case answers for its own report; generated tests pool their findings.
+    """
+    suite, _, function = test.partition("[")[0].partition("/")
+    return function if suite == REGRESSIONS else suite

@@ -8,10 +8,16 @@ _NAME_LIMIT = 120
 
 def printable(text: str) -> str:
     """Show control characters as escapes. Line breaks and tabs stay."""
+    if text.isprintable():
+        return text
     return "".join(
         c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode()
         for c in text.replace("\r\n", "\n")
     )
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
 
 
 def slug(*parts: str) -> str:

@@ -6,16 +6,17 @@ from pathlib import PurePath
 from textwrap import indent
 
 from clproof.engine.diagnosis import Problem
-from clproof.harness.record import Finding, KnownRecord, Results, RunRecord, TestRecord
+from clproof.harness.errors import Exit
+from clproof.harness.record import Finding, KnownRecord, LossRecord, Results, RunRecord, TestRecord
 from clproof.harness.settings import DEFAULT_TIMEOUT
-from clproof.harness.text import counted
+from clproof.harness.text import counted, one_line
 
 FINDINGS_FOLDER = "findings"
-_VERDICTS = {
-    "driver": "driver: valid OpenCL calls, without the engine, break the rule",
-    "engine": "engine: clproof's engine is at fault, not the driver",
-    "environment": "environment: the machine lacks something, such as memory",
-    "undetermined": "undetermined: this alone does not tell the driver from clproof's engine",
+VERDICTS = {
+    "driver": "valid OpenCL calls, without the engine, break the rule",
+    "engine": "clproof's engine is at fault, not the driver",
+    "environment": "the machine lacks something, such as memory",
+    "undetermined": "this alone does not tell the driver from clproof's engine",
 }
 
 
@@ -29,13 +30,50 @@ def untested(problems: Sequence[Problem]) -> str:
     return gpus and f"GPU NOT TESTED ({gpus}: present but unusable). "
 
 
-def replay_command(finding: Finding, run: RunRecord) -> str:
-    folder = PurePath(run.out, FINDINGS_FOLDER, finding.name)
+def problems(results: Results) -> list[Problem]:
+    return list(dict.fromkeys(problem for run in results.runs for problem in run.problems))
+
+
+def devices(results: Results) -> str:
+    return " and ".join(dict.fromkeys(run.device.description for run in results.runs))
+
+
+def station(run: RunRecord) -> str:
+    return f"{run.remote or run.host}, device {run.device.selector}"
+
+
+def outcome(results: Results) -> str:
+    return {Exit.CLEAN: "PASSED", Exit.FINDINGS: "FAILED"}.get(results.exit_status(), "INCOMPLETE")
+
+
+def tally(results: Results) -> str:
+    noun = "new finding" if any(run.baseline for run in results.runs) else "finding"
+    parts = [
+        counted(sum(test.cases for test in results.tests), "case"),
+        counted(len(results.findings_that_are("new")), noun),
+    ]
+    if flakes := len(results.findings_that_are("flake")):
+        parts.append(counted(flakes, "new flake"))
+    if listed := len(results.findings_that_are("known")):
+        parts.append(f"{listed:,} in the baseline")
+    if known := sum(defect.seen > 0 for defect, _ in results.known().values()):
+        parts.append(counted(known, "known defect"))
+    if left := results.count("out-of-time"):
+        parts.append(f"{counted(left, 'test')} left out for lack of time")
+    return ", ".join(parts)
+
+
+def replay_command(name: str, run: RunRecord) -> str:
+    """`name` is that of the finding's folder."""
+    folder = name if run.remote else PurePath(run.out, FINDINGS_FOLDER, name)
     timeout = ["--timeout", f"{run.timeout:g}"] if run.timeout != DEFAULT_TIMEOUT else []
     imitation = run.device.imitation
     limits = ["--as-device", imitation.selector] if imitation else []
     words = ["replay", str(folder), "--device", run.device.selector, *limits, *timeout]
-    return f"{run.command} {shlex.join(words)}" + "  # imitates only its limits" * bool(imitation)
+    remarks = "  # imitates only its limits" * bool(imitation)
+    if run.remote:
+        remarks += f"  # on {run.remote}, with the finding's folder copied there"
+    return f"{run.command} {shlex.join(words)}{remarks}"
 
 
 def imitated(run: RunRecord) -> str:
@@ -44,24 +82,43 @@ def imitated(run: RunRecord) -> str:
     return f"only the limits of {imitation.name} were imitated; that device itself was not tested"
 
 
-def finding_text(finding: Finding, test: TestRecord, run: RunRecord) -> str:
-    repeats = f"{finding.hits} of {finding.tries} times in a fresh process"
-    return labelled(
-        {
-            "What": finding.detail,
-            "Rule": finding.statement,
-            "Case": f"{finding.case}\n({finding.shrinking})",
-            "Seen": f"in {counted(finding.seen, 'case')} of {test.name}, seed {run.seed}",
-            "Again": repeats if finding.tries else "not tried: the device no longer opened",
-            "Verdict": _VERDICTS[finding.verdict],
-            "Device": f"{run.device.name} ({run.device.platform}, {run.device.version})",
-            "Driver": run.device.driver_version,
-            "Limits": imitated(run),
-            "Options": "\n".join(finding.options) or "no program was built",
-            "Kernels": run.kernel_overlay and f"not clproof's own: from {run.kernel_overlay}",
-            "Printed": finding.output,
-            "Replay": replay_command(finding, run),
-        }
+def repeats(finding: Finding) -> str:
+    if not finding.tries:
+        return "not tried: the device no longer opened"
+    return f"{finding.hits} of {finding.tries} times in a fresh process"
+
+
+def finding_fields(name: str, finding: Finding, test: TestRecord, run: RunRecord) -> dict[str, str]:
+    return {
+        "What": finding.detail,
+        "Rule": finding.statement,
+        "Case": f"{finding.case}\n({finding.shrinking})",
+        "Where": "\n".join([*finding.wrong, "(# is wrong, in the case as first found)"])
+        * bool(finding.wrong),
+        "Seen": f"in {counted(finding.seen, 'case')} of {test.name}, seed {run.seed}",
+        "Again": repeats(finding),
+        "Verdict": f"{finding.verdict}: {VERDICTS[finding.verdict]}",
+        "Tried": table(finding.evidence),
+        "repro.c": finding.reproducer,
+        "Device": f"{run.device.name} ({run.device.platform}, {run.device.version})",
+        "Board": run.remote,
+        "Driver": run.device.driver_version,
+        "Limits": imitated(run),
+        "Options": "\n".join(finding.options) or "no program was built",
+        "Kernels": run.kernel_overlay and f"not clproof's own: from {run.kernel_overlay}",
+        "Printed": finding.output,
+        "Replay": replay_command(name, run),
+    }
+
+
+def finding_text(name: str, finding: Finding, test: TestRecord, run: RunRecord) -> str:
+    return labelled(finding_fields(name, finding, test, run))
+
+
+def table(rows: Sequence[tuple[str, str]]) -> str:
+    width = max((len(one_line(left)) for left, _ in rows), default=0) + 2
+    return "\n".join(
+        f"{one_line(left):<{width}}{indent(right, ' ' * width).lstrip()}" for left, right in rows
     )
 
 
@@ -87,11 +144,21 @@ def test_summary(test: TestRecord) -> str:
     if test.kernels:
         lines.append(f"kernels: {', '.join(test.kernels)}")
     lines += [f"{name}: {value}" for name, value in test.figures.items()]
+    if test.drift:
+        worst = max(test.drift, key=lambda drift: (drift.overflows, drift.relative))
+        how = "overflows" if worst.overflows else f"{worst.relative:.2g}"
+        lines.append(f"largest drift from fp32: {worst.step} ({how})")
     return "\n".join(lines + [f"note: {note}" for note in test.notes])
 
 
 def unfinished(results: Results) -> str:
-    progress = f"after {len(results.tests)} of {counted(results.run.planned, 'test')}"
+    progress = f"after {len(results.tests)} of {counted(results.planned, 'test')}"
     if results.end and results.end.error:
         return f"clproof itself failed {progress}\n{results.end.error}"
+    if missing := results.missing_shards():
+        return f"shards are missing: {', '.join(f'{i}/{count}' for i, count in missing)}"
     return f"the run was stopped {progress}"
+
+
+def lost(loss: LossRecord) -> str:
+    return f"{loss.station} {'was NOT TESTED' if loss.absent else 'was lost'}: {loss.message}"

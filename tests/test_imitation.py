@@ -177,7 +177,7 @@ def test_reports_and_the_replay_command_say_that_only_limits_were_imitated(tmp_p
     files = {path.name: path.read_bytes() for path in saved.glob("findings/*/*")}
     out, board = tmp_path / "clproof-results", str(tmp_path / "my board.txt")
     controller = Controller(Settings(device="embedded", as_device=board, out=str(out)))
-    controller.recorder.begin(1)
+    controller.recorder.begin({controller.stations[0].record.model: 1})
     controller.recorder.add(test, {test.findings[0].name: files})
     controller.finish()
     text = junit_in(tmp_path)[test.findings[0].name].find("failure").text

@@ -51,7 +51,9 @@ def test_a_record_that_was_cut_off_keeps_its_whole_lines(results, tmp_path):
 
 
 def test_a_newer_record_is_named_as_such(results, tmp_path):
-    (tmp_path / "r").write_bytes(msgspec.json.encode(replace(results.run, format=2)) + b"\n")
+    (tmp_path / "r").write_bytes(
+        msgspec.json.encode(replace(results.run, format=record.FORMAT + 1)) + b"\n"
+    )
     with pytest.raises(InputError, match="from a newer clproof"):
         record.read(tmp_path / "r")
 

@@ -15,14 +15,12 @@ def _finite(context: click.Context, option: click.Parameter, value: float) -> fl
     return value
 
 
+DEVICE_HELP = (
+    "gpu, cpu, embedded, an index from `clproof doctor`, or part of a device's or platform's "
+    f"name. Default: {DEVICE_VARIABLE}, else a GPU, else a system driver, else the embedded one."
+)
 device_option = click.option(
-    "--device",
-    metavar="SEL",
-    default="",
-    envvar=DEVICE_VARIABLE,
-    show_envvar=True,
-    help="gpu, cpu, embedded, an index from `clproof doctor`, or part of a device's or platform's "
-    "name. Default: a GPU, else a system driver, else the embedded one.",
+    "--device", metavar="SEL", default="", envvar=DEVICE_VARIABLE, help=DEVICE_HELP
 )
 as_device_option = click.option(
     "--as-device",

@@ -1,31 +1,61 @@
 """`clproof run`."""
 
 import os
-import sys
+import re
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from clproof.harness.commands.options import as_device_option, device_option, timeout_option
+from clproof.engine.device import DEVICE_VARIABLE
+from clproof.harness.commands.options import DEVICE_HELP, as_device_option, timeout_option
 from clproof.harness.errors import Exit
-from clproof.harness.settings import DEFAULT_OUT, PROFILES, Settings
+from clproof.harness.settings import DEFAULT_OUT, PROFILES
 from clproof.harness.suites import suite_paths
 
-# Each worker has a context of its own, and a small board's memory goes quickly.
-_MOST_WORKERS_UNASKED = 4
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
-def _workers(context: click.Context, option: click.Parameter, value: str | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    if value is None:
-        return min(cores, _MOST_WORKERS_UNASKED)
+def _workers(value: str) -> int:
     if value != "auto" and not value.isdecimal():
         raise click.BadParameter(f"{value!r} is neither a number of workers nor auto")
-    return cores if value == "auto" else int(value)
+    return 0 if value == "auto" else max(1, int(value))
+
+
+def _shard(value: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d{1,4})", value.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"{value!r} is not I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def _duration(value: str) -> float:
+    text, part = value.lower().replace(" ", ""), r"(\d+(?:\.\d+)?)(h|m|s|$)"
+    seconds = sum(float(n) * _SECONDS[unit or "s"] for n, unit in re.findall(part, text))
+    # 1h30 would be read as 30 seconds past the hour.
+    if not re.fullmatch(f"(?:{part})+", text) or re.search(r"[hms][\d.]+$", text) or not seconds:
+        raise click.BadParameter(f"{value!r} is not a time such as 90s, 45m or 5h30m")
+    return seconds
+
+
+def _named(value: str) -> str:
+    if not value:
+        raise click.BadParameter("it is empty; name a file, or none")
+    return value
 
 
 @click.command()
-@device_option
+@click.option(
+    "--device", "devices", metavar="SEL", multiple=True, help=f"{DEVICE_HELP} May be repeated."
+)
+@click.option(
+    "--remote",
+    "remotes",
+    metavar="HOST[//python=PATH]",
+    multiple=True,
+    help="Test a board through ssh, not this machine; may be repeated. Devices of one model share "
+    "the tests, and each model gets them all.",
+)
 @as_device_option
 @click.option(
     "--suite",
@@ -43,8 +73,8 @@ def _workers(context: click.Context, option: click.Parameter, value: str | None)
     "-n",
     "workers",
     metavar="N",
-    callback=_workers,
-    help=f"Worker processes, or auto. Default: one a core, up to {_MOST_WORKERS_UNASKED}.",
+    type=_workers,
+    help="Worker processes for each device, or auto. Default: one a core, up to 4 a machine.",
 )
 @click.option(
     "--out", metavar="DIR", default=DEFAULT_OUT, show_default=True, help="For the results."
@@ -52,17 +82,25 @@ def _workers(context: click.Context, option: click.Parameter, value: str | None)
 @timeout_option
 @click.option(
     "--baseline",
-    "defects",
-    type=click.Choice(["none"]),
-    callback=lambda context, option, value: () if value else None,
-    help="With none, the driver's known defects are reported as findings.",
+    metavar="FILE|none",
+    type=_named,
+    help="The findings in FILE do not fail the run. With none, even the driver's known defects do.",
 )
-@click.argument("extra", metavar="[-- PYTEST_ARGS]", nargs=-1)
-def run(
-    suites: tuple[str, ...], keyword: str, workers: int, extra: tuple[str, ...], **options: Any
-) -> Exit:
-    """Test a device, and write results.jsonl, junit.xml and a folder for each finding."""
+@click.option("--shard", metavar="I/N", type=_shard, help="Run the I-th of N parts of the tests.")
+@click.option(
+    "--budget", metavar="TIME", type=_duration, help="Start no test after this long, such as 5h."
+)
+@click.option("--resume", is_flag=True, help="Run what the run in --out has not finished.")
+@click.argument("pytest_arguments", metavar="[-- PYTEST_ARGS]", nargs=-1)
+@click.pass_context
+def run(context: click.Context, /, **options: Any) -> Exit:
+    """Test a device, and write results.jsonl, the reports and a folder for each finding."""
+    from clproof.harness.order import order_of
     from clproof.harness.running import run_suites
 
-    settings = Settings(**{name: value for name, value in options.items() if value is not None})
-    return run_suites(settings, suites, keyword, workers, extra)
+    given = {
+        name: value
+        for name, value in options.items()
+        if context.get_parameter_source(name) != ParameterSource.DEFAULT and value != ()
+    }
+    return run_suites(*order_of({"device": os.environ.get(DEVICE_VARIABLE, ""), **given}))
