@@ -10,13 +10,15 @@ import numpy as np
 
 from clproof.engine.device import Device
 from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
-from clproof.harness.cases.runtime import caching, choosing
+from clproof.harness.cases.runtime import caching, choosing, mishaps
 from clproof.harness.cases.runtime.scene import Played, Scene, Stopped
 from clproof.harness.cases.runtime.workload import Workload
 from clproof.harness.trail import Trail
 
 SCENARIOS: dict[str, Callable[..., None]] = {
-    scenario.__name__: scenario for module in (caching, choosing) for scenario in module.SCENARIOS
+    scenario.__name__: scenario
+    for module in (caching, choosing, mishaps)
+    for scenario in module.SCENARIOS
 }
 _RIGHT = Rule(
     "wrong-value",

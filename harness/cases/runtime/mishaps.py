@@ -1,0 +1,168 @@
+"""Scenarios of what befalls a program: bad handles, failed builds, updates, threads and forks."""
+
+import multiprocessing
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from clproof.engine import Session
+from clproof.engine.device import Device
+from clproof.engine.driver import Driver
+from clproof.engine.errors import DriverError, HandleError
+from clproof.harness.case import Rule
+from clproof.harness.cases.runtime.fresh import side_by_side
+from clproof.harness.cases.runtime.scene import Scene, use
+from clproof.harness.cases.runtime.workload import Workload
+from clproof.reference.shapes import Array
+
+_REFUSED = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
+_SURFACES = Rule("error-hidden", "A build that fails must be an error that the caller can catch.")
+_KEYED = Rule("stale-binary", "A binary that one version of a driver made is given to no other.")
+_STEADY = Rule("memory-grows", "Running a session again takes no more of the device's memory.")
+_INVALID_BUILD_OPTIONS = -43
+_COPIED_BYTES = 128
+# Without it, each process claims a folder of the scene's cache for the driver, as a user's would.
+_OWN_DRIVER_CACHE = {"POCL_CACHE_DIR": None}
+
+
+def bad_copy_source(scene: Scene, variant: str) -> None:
+    """`variant` is `host`, `released` or `foreign`."""
+    driver, calls = Driver(scene.device), []
+    owner = scene.runtime.driver if variant == "foreign" else driver
+    with ExitStack() as held:
+        held.callback(driver.release, target := driver.create_buffer(_COPIED_BYTES))
+        source: Any = np.ones(_COPIED_BYTES, np.uint8)
+        if variant != "host":
+            source = owner.create_buffer(_COPIED_BYTES)
+        if variant == "foreign":
+            held.callback(owner.release, source)
+        elif variant == "released":
+            owner.release(source)
+        driver.watcher = lambda call, _: calls.append(call)
+        try:
+            driver.copy(source, target, _COPIED_BYTES)
+        except HandleError:
+            refused = not calls
+        except DriverError:
+            refused = False
+        else:
+            refused = False
+        scene.expect(_REFUSED, refused, f"with a {variant} source, the driver saw {calls}")
+
+
+def failed_build(scene: Scene) -> None:
+    build, raised = Driver.build, None
+
+    def refuse(driver: Driver, code: str | bytes, options: str) -> Any:
+        driver.fail_next("clBuildProgram", _INVALID_BUILD_OPTIONS)
+        return build(driver, code, options)
+
+    with _session(scene.workload, scene.device) as session:
+        try:
+            with patch.object(Driver, "build", refuse):
+                session.run(scene.workload.feeds)
+        except DriverError as error:
+            raised = error.code
+        detail = f"clBuildProgram returned {_INVALID_BUILD_OPTIONS}, and the caller got {raised}"
+        scene.expect(_SURFACES, raised == _INVALID_BUILD_OPTIONS, detail)
+        scene.result("after a failed build", session.run(scene.workload.feeds))
+
+
+def driver_update(scene: Scene) -> None:
+    """The same driver then gives another version, so it would accept the old binaries."""
+    scene.here("before the update")
+    start = Driver.__init__
+
+    def updated(driver: Driver, device: Device, *arguments: Any, **options: Any) -> None:
+        start(driver, device, *arguments, **options)
+        driver.device = replace(device, driver_version=f"{device.driver_version}.1")
+
+    with patch.object(Driver, "__init__", updated):
+        compiled = scene.here("after the update").compiled
+    scene.expect(_KEYED, not compiled.from_cache, f"after the update, {compiled}")
+
+
+def half_written_caches(scene: Scene) -> None:
+    """Every file that a process left is cut short, the driver's own among them."""
+    run = partial(use, scene.workload, scene.device)
+    scene.elsewhere("on a cold cache", run, **_OWN_DRIVER_CACHE)
+    for path in filter(lambda path: path.is_file(), scene.cache.rglob("*")):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    when = "on half-written caches"
+    scene.result(when, scene.elsewhere(when, run, **_OWN_DRIVER_CACHE).outputs)
+
+
+def crowded_cache(scene: Scene, processes: int) -> None:
+    job = scene.job(partial(use, scene.workload, scene.device), _OWN_DRIVER_CACHE)
+    when = f"as one of {processes} processes on a cold cache"
+    for reply in side_by_side([job] * processes):
+        scene.result(when, scene.survived(when, reply).outputs)
+
+
+def threads_at_start(scene: Scene) -> None:
+    when = "on one of two threads that made a process's first OpenCL calls"
+    for outputs in scene.elsewhere(when, partial(_start_twice, scene.workload, scene.device)):
+        scene.result(when, outputs)
+
+
+def _start_twice(workload: Workload, device: Device) -> list[dict[str, Array]]:
+    ready = threading.Barrier(2)
+
+    def start(_: int) -> dict[str, Array]:
+        ready.wait()
+        with _session(workload, device) as session:
+            return session.run(workload.feeds)
+
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(start, range(2)))
+
+
+def forked_pools(scene: Scene) -> None:
+    """The pools' workers do not use OpenCL. A hang is ended by the case's timeout."""
+    when = "after forked pools had come and gone"
+    scene.result(when, scene.elsewhere(when, partial(_fork_pools, scene.workload, scene.device)))
+
+
+def _fork_pools(workload: Workload, device: Device) -> dict[str, Array]:
+    with _session(workload, device) as session, warnings.catch_warnings(action="ignore"):
+        session.run(workload.feeds)
+        for _ in range(3):
+            pool = multiprocessing.get_context("fork").Pool(2)
+            pool.map(abs, range(4))
+            pool.close()
+            pool.join()
+        return session.run(workload.feeds)
+
+
+def many_runs(scene: Scene, runs: int) -> None:
+    with _session(scene.workload, scene.device) as session:
+        scene.result("in the first run", session.run(scene.workload.feeds))
+        create = Driver.create_buffer
+        with patch.object(Driver, "create_buffer", autospec=True, side_effect=create) as created:
+            for run in range(2, runs + 1):
+                scene.result(f"in run {run}", session.run(scene.workload.feeds))
+    detail = f"after the first of {runs} runs, {created.call_count} more buffers were made"
+    scene.expect(_STEADY, not created.called, detail)
+
+
+def _session(workload: Workload, device: Device) -> Session:
+    return Session(workload.model(), device, layout=workload.layout, fallback=False, cache=False)
+
+
+SCENARIOS = (
+    bad_copy_source,
+    failed_build,
+    driver_update,
+    half_written_caches,
+    crowded_cache,
+    threads_at_start,
+    forked_pools,
+    many_runs,
+)
