@@ -1,7 +1,8 @@
 """The one module that calls pyopencl. No pyopencl object leaves it.
 
 Callers hold plain handles, which are checked before the driver sees them. Every call goes through
-`Driver._call`, where it can be watched or made to fail.
+`Driver._call`, where it can be watched, traced or made to fail. Its `in_c` is the arguments of the
+C function, which only a trace reads.
 """
 
 import atexit
@@ -40,12 +41,39 @@ from clproof.engine.handles import (
     Rectangle,
 )
 from clproof.engine.imitation import Imitator
+from clproof.engine.steps import (
+    CONTEXT,
+    DEVICE,
+    MEMORY_SIZE,
+    QUEUE,
+    Address,
+    Constants,
+    Sizes,
+    Source,
+)
+from clproof.engine.trace import Host, Pointer, Tracer
 from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.shapes import Array, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
 # The names under which pyopencl refuses a call itself, with an error code of OpenCL's.
 _OWN_REFUSALS = ("Buffer", "Image", "transfer", "enqueue_nd_range_kernel", "Kernel.set_arg")
+_PREFIXES = {
+    "channel_order": "CL_",
+    "channel_type": "CL_",
+    "command_queue_properties": "CL_QUEUE_",
+    "map_flags": "CL_MAP_",
+    "mem_flags": "CL_MEM_",
+    "mem_object_type": "CL_MEM_OBJECT_",
+}
+_RELEASES = {
+    Event: "clReleaseEvent",
+    Kernel: "clReleaseKernel",
+    Program: "clReleaseProgram",
+    Queue: "clReleaseCommandQueue",
+}
+_BY_REGION = Constants((("CL_BUFFER_CREATE_TYPE_REGION", 0x1220),))
+_BLOCKS = {True: Constants((("CL_TRUE", 1),)), False: Constants((("CL_FALSE", 0),))}
 _loading, _loaded = threading.Lock(), threading.Event()
 
 
@@ -134,6 +162,7 @@ class Driver:
         self.device = device
         self.watcher: Callable[[str, object], None] | None = None
         """Told the name and subject of each call, before it is made."""
+        self.tracer: Tracer | None = None
         self._cl: Any = _opencl()
         self._objects: dict[Handle, Any] = {}
         self._faults: dict[str, int] = {}
@@ -170,7 +199,9 @@ class Driver:
         """
         bits = self._bits("mem_flags", _memory_flags(flags, host))
         self._imitator.check_buffer(size)
-        raw = self._call("clCreateBuffer", size, self._cl.Buffer, self._context, bits, size, host)
+        arguments = self._context, bits.value, size, host
+        in_c = CONTEXT, bits, size, _kept(host)
+        raw = self._call("clCreateBuffer", size, self._cl.Buffer, *arguments, in_c=in_c)
         return self._keep(Buffer(size), raw)
 
     def create_sub_buffer(
@@ -178,9 +209,9 @@ class Driver:
     ) -> Buffer:
         create, bits = self._get(parent).get_sub_region, self._bits("mem_flags", flags)
         self._imitator.check_sub_buffer(offset)
-        return self._keep(
-            Buffer(size), self._call("clCreateSubBuffer", size, create, offset, size, bits)
-        )
+        in_c = parent, bits, _BY_REGION, Sizes((offset, size))
+        raw = self._call("clCreateSubBuffer", size, create, offset, size, bits.value, in_c=in_c)
+        return self._keep(Buffer(size), raw)
 
     def image_formats(self, dimensions: int = 2) -> set[tuple[str, str]]:
         """The channel orders and types of the images that kernels can both read and write."""
@@ -208,21 +239,23 @@ class Driver:
         """`channels` is an order and a type, such as ("RGBA", "HALF_FLOAT")."""
         cl, bits = self._cl, self._bits("mem_flags", _memory_flags(flags, host))
         self._imitator.check_image(size)
-        layout = cl.ImageFormat(
-            getattr(cl.channel_order, channels[0]), getattr(cl.channel_type, channels[1])
-        )
-        arguments = self._context, bits, layout, size, pitches, host
-        return self._keep(
-            Image(size), self._call("clCreateImage", size, cl.create_image, *arguments)
-        )
+        layout = self._bits("channel_order", channels[:1]), self._bits("channel_type", channels[1:])
+        formatted = cl.ImageFormat(*(part.value for part in layout))
+        arguments = self._context, bits.value, formatted, size, pitches, host
+        kind = self._bits("mem_object_type", [f"IMAGE{len(size)}D"])
+        in_c = bits, kind, *layout, _three(size, 1), *(*(pitches or ()), 0, 0)[:2], _kept(host)
+        raw = self._call("clCreateImage", size, cl.create_image, *arguments, in_c=in_c)
+        return self._keep(Image(size), raw)
 
     # Transfers
 
     def write(self, buffer: Buffer, data: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        self._transfer("WriteBuffer", order, buffer, data, dst_offset=offset)
+        in_c = buffer, _blocks(order), offset, data.nbytes, _given(data, order)
+        self._transfer("WriteBuffer", order, in_c, buffer, data, dst_offset=offset)
 
     def read(self, buffer: Buffer, into: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        self._transfer("ReadBuffer", order, into, buffer, src_offset=offset)
+        in_c = buffer, _blocks(order), offset, into.nbytes, Host(into, given=False)
+        self._transfer("ReadBuffer", order, in_c, into, buffer, src_offset=offset)
 
     def copy(
         self,
@@ -236,13 +269,14 @@ class Driver:
         # An array here would otherwise turn the copy into a read or a write.
         self._get(source), self._get(target)
         offsets = {"src_offset": source_offset, "dst_offset": target_offset}
-        self._transfer("CopyBuffer", order, target, source, byte_count=size, **offsets)
+        in_c = source, target, source_offset, target_offset, size
+        self._transfer("CopyBuffer", order, in_c, target, source, byte_count=size, **offsets)
 
     def fill(
         self, buffer: Buffer, pattern: Array, offset: int, size: int, order: Order = IN_ORDER
     ) -> None:
-        fill = self._cl.enqueue_fill_buffer
-        self._enqueue("FillBuffer", order, fill, self._get(buffer), pattern, offset, size)
+        fill, in_c = self._cl.enqueue_fill_buffer, (buffer, pattern, pattern.nbytes, offset, size)
+        self._enqueue("FillBuffer", order, in_c, fill, self._get(buffer), pattern, offset, size)
 
     def transfer_rectangle(
         self,
@@ -254,16 +288,22 @@ class Driver:
         order: Order = IN_ORDER,
     ) -> None:
         """A read, a write or a copy, by which side is an array."""
+        in_c: tuple[object, ...]
         if not isinstance(source, Buffer):
             call, sides = "WriteBufferRect", ("host", "buffer")
+            box = _rectangles(at_target, at_source, region)
+            in_c = target, _blocks(order), *box, _given(source, order)
         elif not isinstance(target, Buffer):
             call, sides = "ReadBufferRect", ("buffer", "host")
+            box = _rectangles(at_source, at_target, region)
+            in_c = source, _blocks(order), *box, Host(target, given=False)
         else:
             call, sides = "CopyBufferRect", ("src", "dst")
+            in_c = source, target, *_rectangles(at_source, at_target, region)
         options: dict[str, Any] = {"region": region}
         for side, at in zip(sides, (at_source, at_target), strict=True):
             options |= {f"{side}_origin": at.origin, f"{side}_pitches": at.pitches}
-        self._transfer(call, order, target, source, **options)
+        self._transfer(call, order, in_c, target, source, **options)
 
     def write_image(
         self, image: Image, data: Array, region: Shape, at: Rectangle, order: Order = IN_ORDER
@@ -271,16 +311,26 @@ class Driver:
         """`at` holds the origin in the image and the pitches of `data`."""
         # pyopencl's public enqueue_copy does not know 1-D images.
         write, arguments = self._cl._cl._enqueue_write_image, (at.origin, region, data, *at.pitches)
+        box = _three(at.origin), _three(region, 1), *at.pitches
+        in_c = image, _blocks(order), *box, _given(data, order)
         self._enqueue(
-            "WriteImage", order, write, self._get(image), *arguments, is_blocking=order.blocking
+            "WriteImage",
+            order,
+            in_c,
+            write,
+            self._get(image),
+            *arguments,
+            is_blocking=order.blocking,
         )
 
     def read_image(
         self, image: Image, into: Array, region: Shape, at: Rectangle, order: Order = IN_ORDER
     ) -> None:
         read, arguments = self._cl._cl._enqueue_read_image, (at.origin, region, into, *at.pitches)
+        box = _three(at.origin), _three(region, 1), *at.pitches
+        in_c = image, _blocks(order), *box, Host(into, given=False)
         self._enqueue(
-            "ReadImage", order, read, self._get(image), *arguments, is_blocking=order.blocking
+            "ReadImage", order, in_c, read, self._get(image), *arguments, is_blocking=order.blocking
         )
 
     def copy_image(
@@ -294,15 +344,20 @@ class Driver:
     ) -> None:
         """A place in an image is an origin; in a buffer, an offset."""
         cl, sides = self._cl._cl, (self._get(source), self._get(target))
+        start, end = (
+            _three(at) if isinstance(at, Sequence) else at for at in (at_source, at_target)
+        )
+        in_c: tuple[object, ...]
+        if isinstance(target, Buffer):
+            call, copy = "CopyImageToBuffer", cl._enqueue_copy_image_to_buffer
+            in_c = source, target, start, _three(region, 1), end
+            self._enqueue(call, order, in_c, copy, *sides, at_source, region, at_target)
+            return
+        call, copy = "CopyImage", cl._enqueue_copy_image
         if isinstance(source, Buffer):
             call, copy = "CopyBufferToImage", cl._enqueue_copy_buffer_to_image
-            self._enqueue(call, order, copy, *sides, at_source, at_target, region)
-        elif isinstance(target, Buffer):
-            call, copy = "CopyImageToBuffer", cl._enqueue_copy_image_to_buffer
-            self._enqueue(call, order, copy, *sides, at_source, region, at_target)
-        else:
-            call, copy = "CopyImage", cl._enqueue_copy_image
-            self._enqueue(call, order, copy, *sides, at_source, at_target, region)
+        in_c = source, target, start, end, _three(region, 1)
+        self._enqueue(call, order, in_c, copy, *sides, at_source, at_target, region)
 
     def fill_image(
         self, image: Image, colour: Array, origin: Shape, region: Shape, order: Order = IN_ORDER
@@ -310,20 +365,22 @@ class Driver:
         """`colour` is four 32-bit values, however many channels the image has."""
         if colour.nbytes != 16:
             raise HandleError(f"a fill colour has 16 bytes, not {colour.nbytes}")
-        fill = self._cl.enqueue_fill_image
-        self._enqueue("FillImage", order, fill, self._get(image), colour, origin, region)
+        fill, in_c = self._cl.enqueue_fill_image, (image, colour, _three(origin), _three(region, 1))
+        self._enqueue("FillImage", order, in_c, fill, self._get(image), colour, origin, region)
 
     # Maps
 
     def map(
         self, buffer: Buffer, flags: Sequence[str], offset: int, size: int, order: Order = IN_ORDER
     ) -> Map:
-        arguments = self._get(buffer), self._bits("map_flags", flags), offset, (size,), np.uint8
-        enqueue = self._cl.enqueue_map_buffer
+        bits, enqueue = self._bits("map_flags", flags), self._cl.enqueue_map_buffer
+        arguments = self._get(buffer), bits.value, offset, (size,), np.uint8
+        in_c = buffer, _BLOCKS[order.blocking], bits, offset, size
         array, _ = self._enqueue(
-            "MapBuffer", order, enqueue, *arguments, is_blocking=order.blocking
+            "MapBuffer", order, in_c, enqueue, *arguments, is_blocking=order.blocking
         )
-        return self._keep(Map(_bytes_at(array, size)), array.base)
+        mapped = Map(_bytes_at(array, size), of=buffer, writable=set(flags) != {"READ"})
+        return self._keep(mapped, array.base)
 
     def map_image(
         self,
@@ -334,19 +391,26 @@ class Driver:
         pixel_size: int,
         order: Order = IN_ORDER,
     ) -> Map:
-        arguments = self._get(image), self._bits("map_flags", flags), origin, region, (1,), np.uint8
+        bits, enqueue = self._bits("map_flags", flags), self._cl.enqueue_map_image
+        arguments = self._get(image), bits.value, origin, region, (1,), np.uint8
+        pitches = map(Pointer, self.tracer.pitches() if self.tracer else ())
+        in_c = image, _BLOCKS[order.blocking], bits, _three(origin), _three(region, 1), *pitches
         array, _, row_pitch, slice_pitch = self._enqueue(
-            "MapImage", order, self._cl.enqueue_map_image, *arguments, is_blocking=order.blocking
+            "MapImage", order, in_c, enqueue, *arguments, is_blocking=order.blocking
         )
         width, height, depth = (*region, 1, 1)[:3]
         size = (depth - 1) * slice_pitch + (height - 1) * row_pitch + width * pixel_size
-        return self._keep(
-            Map(_bytes_at(array, size if all(region) else 0), row_pitch, slice_pitch), array.base
-        )
+        data, writable = _bytes_at(array, size if all(region) else 0), set(flags) != {"READ"}
+        return self._keep(Map(data, row_pitch, slice_pitch, image, writable), array.base)
 
     def unmap(self, mapped: Map, order: Order = IN_ORDER) -> None:
         """If this fails, the map still stands."""
-        self._enqueue("UnmapMemObject", order, self._get(mapped).release)
+        release, tracer = self._get(mapped).release, self.tracer
+        if tracer and tracer.stores_maps and mapped.writable:
+            if isinstance(mapped.of, Image):
+                tracer.give_up("it writes through the map of an image, whose pitch may differ")
+            tracer.store(Address(tracer.variable(mapped)), mapped.data)
+        self._enqueue("UnmapMemObject", order, (mapped.of, mapped), release)
         del self._objects[mapped]
 
     # Programs
@@ -354,16 +418,21 @@ class Driver:
     def build(self, source: str | bytes, options: str) -> Program:
         """`source` is OpenCL C, or a binary that this driver gave."""
         # pyopencl's Program class adds options and a cache of its own; a report must show neither.
-        create, program = self._cl._Program, Program(options)
+        create, text = self._cl._Program, ""
         if isinstance(source, str):
-            source = self._imitator.restricted(source)
+            source = text = self._imitator.restricted(source)
             raw = self._call("clCreateProgramWithSource", "", create, self._context, source)
         else:
             raw = self._call(
                 "clCreateProgramWithBinary", "", create, self._context, [self._raw], [source]
             )
+            if self.tracer:
+                self.tracer.give_up("it loads a program's binary")
+        program, arguments = Program(options, text), (options.encode(), [self._raw])
         try:
-            self._call("clBuildProgram", program, raw._build, options.encode(), [self._raw])
+            self._call(
+                "clBuildProgram", program, raw._build, *arguments, in_c=(Source(text), options)
+            )
         except DriverError as error:
             log = ""
             with suppress(self._cl.Error, UnicodeDecodeError):
@@ -376,8 +445,9 @@ class Driver:
         return self._call("clGetProgramInfo", "", ask, self._cl.program_info.BINARIES)[0]
 
     def create_kernel(self, program: Program, name: str) -> Kernel:
-        raw = self._call("clCreateKernel", name, self._cl.Kernel, self._get(program), name)
-        return self._keep(Kernel(name, program.options), raw)
+        arguments = self._get(program), name
+        raw = self._call("clCreateKernel", name, self._cl.Kernel, *arguments, in_c=(program, name))
+        return self._keep(Kernel(name, program.options, program), raw)
 
     def query_kernel(self, kernel: Kernel, name: str) -> Any:
         """A value from clGetKernelWorkGroupInfo, by its name without CL_KERNEL_."""
@@ -400,7 +470,8 @@ class Driver:
                 value = self._cl.LocalMemory(argument.size)
             else:
                 value = argument.tobytes()
-            self._call("clSetKernelArg", kernel.name, raw.set_arg, index, value)
+            in_c = (kernel, index, *_sized(argument)) if self.tracer else None
+            self._call("clSetKernelArg", kernel.name, raw.set_arg, index, value, in_c=in_c)
 
     def launch(
         self,
@@ -413,24 +484,30 @@ class Driver:
         enqueue, raw = self._cl.enqueue_nd_range_kernel, self._get(kernel)
         if self.device.imitation:
             self._imitator.check_launch(group, self.query_kernel(kernel, "LOCAL_MEM_SIZE"))
-        self._enqueue("NDRangeKernel", order, enqueue, raw, size, group, offset, subject=kernel)
+        in_c: tuple[object, ...] = ()
+        if self.tracer:
+            shapes = (shape and _sizes(shape) for shape in (offset or None, size, group))
+            in_c = kernel, len(size), *shapes
+        arguments = raw, size, group, offset
+        self._enqueue("NDRangeKernel", order, in_c, enqueue, *arguments, subject=kernel)
 
     # Queues and lifetime
 
     def create_queue(self, properties: Sequence[str] = ()) -> Queue:
-        arguments = self._context, self._raw, self._bits("command_queue_properties", properties)
-        return self._keep(
-            Queue(), self._call("clCreateCommandQueue", "", self._cl.CommandQueue, *arguments)
-        )
+        bits = self._bits("command_queue_properties", properties)
+        arguments, in_c = (self._context, self._raw, bits.value), (CONTEXT, DEVICE, bits)
+        raw = self._call("clCreateCommandQueue", "", self._cl.CommandQueue, *arguments, in_c=in_c)
+        return self._keep(Queue(), raw)
 
     def flush(self, queue: Queue | None = None) -> None:
-        self._call("clFlush", "", self._queue_of(queue).flush)
+        self._call("clFlush", "", self._queue_of(queue).flush, in_c=(queue or QUEUE,))
 
     def finish(self, queue: Queue | None = None) -> None:
-        self._call("clFinish", "", self._queue_of(queue).finish)
+        self._call("clFinish", "", self._queue_of(queue).finish, in_c=(queue or QUEUE,))
 
     def wait(self, *events: Event) -> None:
-        self._call("clWaitForEvents", "", self._cl.wait_for_events, list(map(self._get, events)))
+        raws, in_c = list(map(self._get, events)), (len(events), events)
+        self._call("clWaitForEvents", "", self._cl.wait_for_events, raws, in_c=in_c)
 
     def release(self, handle: Handle) -> None:
         """Never raises for the driver's sake: clean-up must not hide the error that led to it."""
@@ -438,22 +515,32 @@ class Driver:
         del self._objects[handle]
         if isinstance(handle, Buffer | Image):
             with suppress(DriverError):
-                self._call("clReleaseMemObject", handle.size, raw.release)
+                self._call("clReleaseMemObject", handle.size, raw.release, in_c=(handle,))
+        elif self.tracer and self.tracer.knows(handle) and type(handle) in _RELEASES:
+            # pyopencl makes this call when `raw` goes.
+            self.tracer.call(_RELEASES[type(handle)], handle)
 
     def _transfer(
-        self, command: str, order: Order, target: Any, source: Any, **options: Any
+        self,
+        command: str,
+        order: Order,
+        in_c: Sequence[object],
+        target: Any,
+        source: Any,
+        **options: Any,
     ) -> None:
         sides = [
             side if isinstance(side, np.ndarray) else self._get(side) for side in (target, source)
         ]
         if not command.startswith("Copy"):
             options["is_blocking"] = order.blocking
-        self._enqueue(command, order, self._cl.enqueue_copy, *sides, **options)
+        self._enqueue(command, order, in_c, self._cl.enqueue_copy, *sides, **options)
 
     def _enqueue(
         self,
         command: str,
         order: Order,
+        in_c: Sequence[object],
         function: Callable[..., Any],
         *arguments: Any,
         subject: object = "",
@@ -464,6 +551,9 @@ class Driver:
         if order.after:
             options["wait_for"] = list(map(self._get, order.after))
         queue = self._queue_of(order.queue)
+        if self.tracer:
+            signals = order.signals and Pointer(order.signals)
+            options["in_c"] = order.queue or QUEUE, *in_c, len(order.after), order.after, signals
         result = self._call(f"clEnqueue{command}", subject, function, queue, *arguments, **options)
         if order.signals:
             self._keep(order.signals, result[1] if isinstance(result, tuple) else result)
@@ -472,11 +562,14 @@ class Driver:
     def _queue_of(self, queue: Queue | None) -> Any:
         return self._get(queue) if queue else self._queue
 
-    def _bits(self, family: str, names: Sequence[str]) -> int:
-        return sum(getattr(getattr(self._cl, family), name) for name in set(names))
+    def _bits(self, family: str, names: Sequence[str]) -> Constants:
+        values, prefix = getattr(self._cl, family), _PREFIXES[family]
+        return Constants(tuple((prefix + n, int(getattr(values, n))) for n in dict.fromkeys(names)))
 
     def _keep(self, handle: _Handle, raw: Any) -> _Handle:
         self._objects[handle] = raw
+        if self.tracer:
+            self.tracer.made(handle)
         return handle
 
     def _get(self, handle: Handle) -> Any:
@@ -492,17 +585,23 @@ class Driver:
         subject: object,
         function: Callable[..., Any],
         *arguments: Any,
+        in_c: Sequence[object] | None = None,
         **options: Any,
     ) -> Any:
         if self.watcher:
             self.watcher(call, subject)
         if (code := self._faults.pop(call, None)) is not None:
             raise self._error(call, code)
+        tracer = self.tracer if in_c else None
+        step = tracer.call(call, *in_c) if tracer and in_c else -1
         try:
             return function(*arguments, **options)
         except self._cl.Error as error:
             # The driver must not be blamed for a call that never reached it.
-            if isinstance(error.args[0], str) or error.routine in _OWN_REFUSALS:
+            own = isinstance(error.args[0], str) or error.routine in _OWN_REFUSALS
+            if tracer:
+                tracer.failed(step, None if own else self._error(call, error.code).status)
+            if own:
                 raise HandleError(f"pyopencl refused to call {call}: {error}") from None
             raise self._error(call, error.code) from None
 
@@ -514,6 +613,40 @@ def _memory_flags(flags: Sequence[str] | None, host: Array | None) -> Sequence[s
     if flags is not None:
         return flags
     return ["READ_WRITE"] if host is None else ["READ_WRITE", "USE_HOST_PTR"]
+
+
+def _blocks(order: Order) -> Constants:
+    return _BLOCKS[order.blocking or not order.signals]
+
+
+def _given(data: Array, order: Order) -> Host:
+    return Host(data, kept=order.signals is not None)
+
+
+def _kept(host: Array | None) -> Host | None:
+    return None if host is None else Host(host, kept=True)
+
+
+def _sizes(values: Sequence[int]) -> Sizes:
+    return Sizes(tuple(map(int, values)))
+
+
+def _three(values: Sequence[int], rest: int = 0) -> Sizes:
+    return _sizes((*values, rest, rest, rest)[:3])
+
+
+def _rectangles(first: Rectangle, second: Rectangle, region: Shape) -> tuple[object, ...]:
+    origins = _three(first.origin), _three(second.origin)
+    return *origins, _three(region, 1), *first.pitches, *second.pitches
+
+
+def _sized(argument: Argument) -> tuple[object, object]:
+    """The last two arguments of clSetKernelArg."""
+    if isinstance(argument, Handle):
+        return MEMORY_SIZE, Pointer(argument)
+    if isinstance(argument, Local):
+        return argument.size, None
+    return argument.nbytes, np.array(argument, order="C")
 
 
 def _bytes_at(array: Array, size: int) -> Array:

@@ -32,8 +32,7 @@ def name_unknown_cpu(device_address: int) -> None:
     the device's struct, where it follows the target triple. On a CPU that LLVM knows, nothing
     matches and nothing is written.
     """
-    target = _target()
-    wrong_names = [_UNKNOWN_CPU, _LAST_ZEN] if b"avx512" in target else [_UNKNOWN_CPU]
+    wrong_names, target = cpu_names()
     # Through this file, a word that is no pointer gives an error instead of a segfault.
     with Path("/proc/self/mem").open("rb", buffering=0) as memory:
 
@@ -53,6 +52,8 @@ def name_unknown_cpu(device_address: int) -> None:
                 ctypes.c_void_p.from_address(device_address + 8 * index).value = strdup(target)
 
 
-def _target() -> bytes:
+def cpu_names() -> tuple[list[bytes], bytes]:
+    """The names that this CPU must not go by, each with its final zero, and the one to use."""
     flags = Path("/proc/cpuinfo").read_text().split()
-    return next((name for flag, name in _TARGETS if flag in flags), b"x86-64")
+    target = next((name for flag, name in _TARGETS if flag in flags), b"x86-64")
+    return [_UNKNOWN_CPU, _LAST_ZEN] if b"avx512" in target else [_UNKNOWN_CPU], target

@@ -30,13 +30,17 @@ class Image(Handle):
 
 @dataclass(frozen=True)
 class Program(Handle):
+    """One that was made from a binary has no `source`."""
+
     options: str
+    source: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Kernel(Handle):
     name: str
     options: str
+    program: Program | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Map(Handle):
     data: Array = field(compare=False, repr=False)
     row_pitch: int = 0
     slice_pitch: int = 0
+    of: Buffer | Image | None = field(default=None, compare=False, repr=False)
+    writable: bool = False
 
 
 @dataclass(frozen=True)

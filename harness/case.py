@@ -1,6 +1,6 @@
 """A case: plain data that can be run in a child, judged in its parent, saved and replayed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -8,6 +8,7 @@ import msgspec
 
 from clproof.engine.device import Device
 from clproof.engine.runtime import Runtime
+from clproof.engine.trace import Tracer
 from clproof.harness.trail import Trail
 
 Verdict: TypeAlias = Literal["driver", "engine", "environment", "undetermined"]
@@ -41,6 +42,8 @@ class Violation:
     place: Place | None = None
     verdict: Verdict | None = None
     facts: Facts | None = None
+    wrong: Sequence[str] = ()
+    """Where the wrong elements lie, from `picture`."""
 
 
 @dataclass
@@ -99,6 +102,21 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
 
     def shrink(self, fails: Callable[["Case"], bool]) -> None:
         """For a case that hypothesis did not draw: offer ever smaller ones to `fails`."""
+
+    def expect(self, observed: Any, device: Device, tracer: Tracer) -> None:
+        """State the allowed results in a trace of this case. It is called in the child."""
+
+    def variants(self, device: Device) -> Mapping[str, "Case"]:
+        """The same work done in other ways, for triage. Each key completes "it passes ..."."""
+        return {}
+
+    def unguarded(self) -> "Case":
+        """The same with no slack around buffers, where a simulator would miss a stray access."""
+        return self
+
+    def portable(self) -> "Case | None":
+        """A small case like this one whose trace suits any device, if there is one."""
+        return None
 
     def exports(self) -> dict[str, bytes]:
         """Files for other tools, to lie beside the saved case."""

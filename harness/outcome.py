@@ -34,6 +34,7 @@ class Failure:
     fatal: bool
     trail: Trail
     output: str
+    wrong: Sequence[str] = ()
 
 
 @dataclass
@@ -71,6 +72,7 @@ def interpret(
             bool(mishap),
             trail,
             output,
+            violation.wrong,
         )
         facts = case.facts(trail) if violation.facts is None else violation.facts
         if defect := next((d for d in defects if d.explains(signature, facts)), None):

@@ -20,6 +20,7 @@ from clproof.harness.errors import InputError
 from clproof.harness.known import Defect
 from clproof.harness.outcome import HANG, Outcome, interpret
 from clproof.harness.process import TrailedChild
+from clproof.harness.trail import Trail
 
 _START_SECONDS = 60
 _HISTORY_CASES = 256
@@ -58,8 +59,14 @@ class Worker:
         """The latest cases that the present child has run."""
         return tuple(case for case, _ in self._history)
 
-    def run(self, case: Case, size: int = 0, known_hangs: Container[Signature] = ()) -> Outcome:
-        """A hang that is already known is not waited out again."""
+    def run(
+        self,
+        case: Case,
+        size: int = 0,
+        known_hangs: Container[Signature] = (),
+        stuck_at: Trail | None = None,
+    ) -> Outcome:
+        """A hang that is already known, by its signature or its trail, is not waited out again."""
         child, device = self._started()
         patience = max(_LEAST_PATIENCE, 3 * max(self._recent_seconds, default=0.0))
 
@@ -69,7 +76,7 @@ class Worker:
             trail = child.trail()
             signature = Signature(*case.place(trail), HANG.name)
             listed = any(defect.explains(signature, case.facts(trail)) for defect in self.defects)
-            return waited >= self.timeout or signature in known_hangs or listed
+            return waited >= self.timeout or signature in known_hangs or listed or trail == stuck_at
 
         started, keep_child = time.monotonic(), False
         try:

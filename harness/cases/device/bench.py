@@ -11,6 +11,7 @@ from clproof.engine.errors import DeviceLimitError
 from clproof.engine.handles import Argument, Buffer, Handle, Kernel
 from clproof.engine.runtime import Runtime
 from clproof.harness.case import Judgement, Rule, Violation
+from clproof.harness.repro.expecting import expect_equal
 from clproof.kernels import source
 from clproof.reference.judge import compare
 from clproof.reference.shapes import Array, Shape
@@ -65,6 +66,8 @@ class Bench(ExitStack):
     def expect(self, got: Array, due: object, what: str) -> None:
         comparison = compare(got, np.asarray(due, got.dtype), got.dtype)
         self.judgement.judged += comparison.judged
+        if self.driver.tracer:
+            expect_equal(self.driver.tracer, what, got, np.asarray(due, got.dtype))
         if comparison.mismatch:
             self.judgement.violations.append(Violation(USABLE, f"{what}: {comparison.mismatch}"))
 

@@ -1,9 +1,9 @@
 """One built-in function, applied to the same operands in several forms and at several widths."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.handles import Kernel
+from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
 from clproof.harness.cases.math.device import POISON, half_defines, poisoned, scope
 from clproof.harness.cases.math.results import Results, family, literal
 from clproof.harness.cases.math.shrinking import fewest_vectors, packed, plainest_lanes
+from clproof.harness.repro.expecting import expect_allowed, expect_equal
 from clproof.harness.trail import Trail
 from clproof.reference.math import builtin
 from clproof.reference.math.allowed import HALF, TYPE_NAMES, Allowed, Builtin, Claims
@@ -24,6 +26,7 @@ from clproof.reference.shapes import Array
 
 WIDTHS = (1, 2, 3, 4, 8, 16)
 _GUARD = 16
+_PORTABLE_ELEMENTS = 960
 _CL_FP_INF_NAN = 2
 _CALLS_SHOWN = 3
 _SHAPES = {"isnan": "PREDICATE", "isinf": "PREDICATE", "pown": "WHOLE_EXPONENT"}
@@ -39,6 +42,8 @@ class Observed:
     results: list[Array]
     strays: list[bool]
     infinities: bool
+    buffers: Sequence[Array] = ()
+    """In a traced run, all that each launch read back."""
 
 
 class BuiltinCase(Case, tag="builtin", frozen=True):
@@ -64,12 +69,13 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
 
     def execute(self, rig: Rig) -> Observed:
         with scope(rig.runtime.driver) as device:
-            kernel, launches = device.own(self._kernel(rig)), []
+            kernel, launches = device.own(self._kernel(rig)), list[Any]()
             for step, call in enumerate(self.calls):
                 rig.mark(step)
                 launches.append(self._launch(kernel, rig, *call))
             infinities = bool(device.driver.query("SINGLE_FP_CONFIG") & _CL_FP_INF_NAN)
-        return Observed([got for got, _ in launches], [bad for _, bad in launches], infinities)
+        results, strays, buffers = ([launch[i] for launch in launches] for i in range(3))
+        return Observed(results, strays, infinities, buffers if device.driver.tracer else ())
 
     def judge(self, observed: Observed, device: Device) -> Judgement:
         claims = Claims(device.arithmetic, device.half_arithmetic, observed.infinities)
@@ -89,6 +95,23 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
                 detail = f"a launch that ends with {spell(operands[:, -width:])} wrote out of range"
                 judgement.violations.append(Violation(_STRAY, detail, facts=facts))
         return judgement
+
+    def expect(self, observed: Observed, device: Device, tracer: Tracer) -> None:
+        claims = Claims(device.arithmetic, device.half_arithmetic, observed.infinities)
+        for (form, width), out in zip(self.calls, observed.buffers, strict=True):
+            operands, shift = self._operands(form, width), self._shift(form)
+            what = self._spell(form, operands[:, :width]) + " and on" * (operands.shape[1] > width)
+            inner = out[shift:-_GUARD]
+            places = np.arange(inner.size).reshape(-1, _room(form, width))[:, :width]
+            expect_allowed(
+                tracer, what, inner, self.builtin.allowed(form, operands, claims), places
+            )
+            for side, around in (("before", out[:shift]), ("after", out[-_GUARD:])):
+                poison = np.full(around.nbytes, POISON, np.uint8)
+                expect_equal(tracer, f"the bytes {side} the results", around, poison)
+
+    def portable(self) -> Case:
+        return replace(self, operands=self.operands[:, :_PORTABLE_ELEMENTS].copy())
 
     def describe(self) -> str:
         calls, size = self.calls, self.operands.shape[1]
@@ -170,10 +193,10 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
             defines[_SHAPES[self.function]] = 1
         return rig.runtime.kernel("math_function", "apply", defines)
 
-    def _launch(self, kernel: Kernel, rig: Rig, form: str, width: int) -> tuple[Array, bool]:
-        """The results, and whether anything around them was written."""
+    def _launch(self, kernel: Kernel, rig: Rig, form: str, width: int) -> tuple[Array, bool, Array]:
+        """The results, whether anything around them was written, and the whole buffer."""
         builtin, shift = self.builtin, self._shift(form)
-        room = 4 if width == 3 and _aligned(form) else width
+        room = _room(form, width)
         count = self.operands.shape[1] // width
         pitch = count * room
         laid_out = np.ones(shift + builtin.arity * pitch, self.operands.dtype)
@@ -186,7 +209,7 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
             device.driver.read(target, out)
         around = np.concatenate([out[:shift], out[-_GUARD:]]).view(np.uint8)
         results = out[shift:-_GUARD].reshape(count, room)[:, :width].ravel()
-        return results, bool((around != POISON).any())
+        return results, bool((around != POISON).any()), out
 
     def _spell(self, form: str, vectors: Array) -> str:
         width = str(vectors.shape[1]) if vectors.shape[1] > 1 else ""
@@ -201,6 +224,10 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
         elif isinstance(self.builtin, Conversion):
             name += width + form
         return f"{name}({', '.join(texts)})"
+
+
+def _room(form: str, width: int) -> int:
+    return 4 if width == 3 and _aligned(form) else width
 
 
 def _vectors_only(form: str) -> bool:

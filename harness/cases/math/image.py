@@ -12,13 +12,16 @@ from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.handles import Image, Kernel, Program, Rectangle
+from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
 from clproof.harness.cases.math.device import Scope, half_defines, poisoned, scope
 from clproof.harness.cases.math.results import Results, literal
 from clproof.harness.cases.math.shrinking import fewest_vectors, plainest_lanes
+from clproof.harness.picture import picture
+from clproof.harness.repro.expecting import expect_allowed
 from clproof.harness.trail import Trail
 from clproof.kernels import source
-from clproof.reference.math.allowed import FLOAT, HALF, TYPES, Claims
+from clproof.reference.math.allowed import FLOAT, HALF, TYPES, Allowed, Claims, exactly
 from clproof.reference.math.conversions import PixelAccess
 from clproof.reference.math.sampler import SAMPLERS, plausible, sample
 from clproof.reference.shapes import Array, DType
@@ -72,6 +75,16 @@ class PixelCase(Case, tag="pixel", frozen=True):
         allowed = access.allowed("", operands, claims)
         Results(access, 4, operands, observed, allowed, self._spell, {}).judge(claims, judgement)
         return judgement
+
+    def expect(self, observed: Array, device: Device, tracer: Tracer) -> None:
+        claims = Claims(device.arithmetic, device.half_arithmetic)
+        allowed = PixelAccess(self.values.dtype, observed.dtype).allowed(
+            "", self.values[None], claims
+        )
+        expect_allowed(tracer, "the pixels' channels", observed, allowed)
+
+    def portable(self) -> Case:
+        return replace(self, values=self.values[: 4 * _ROW].copy())
 
     def describe(self) -> str:
         more = f", and so on for {self.values.size // 4:,} pixels" if self.values.size > 4 else ""
@@ -132,10 +145,19 @@ class SamplerCase(Case, tag="sampler", frozen=True):
             channels = "".join(compress("rgba", wrong[at]))
             facts = {**self.facts(Trail()), "wrong": channels, "least_reach": float(reach[at])}
             detail = f"{self._outcome(at, observed)}; allowed: {literal(due[at])}"
-            violations.append(
-                Violation(_BORDER if borders[at] else _ADDRESSED, detail, facts=facts)
-            )
+            rule = _BORDER if borders[at] else _ADDRESSED
+            violations.append(Violation(rule, detail, facts=facts, wrong=picture(wrong)))
         return Judgement(violations, judged=len(due))
+
+    def expect(self, observed: Array, device: Device, tracer: Tracer) -> None:
+        if (sampler := SAMPLERS[self.sampler]).exact:
+            due = sample(self.pixels, self.points, sampler).astype(np.float64)
+            expect_allowed(
+                tracer, "the channels read", observed, Allowed(due, [exactly(due, False)])
+            )
+
+    def portable(self) -> Case | None:
+        return self if SAMPLERS[self.sampler].exact else None
 
     def describe(self) -> str:
         more = f", and at {len(self.points) - 1:,} more points" if len(self.points) > 1 else ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clproof.harness.case import Fact, Facts, Judgement, Rule, Violation
+from clproof.harness.picture import picture
 from clproof.harness.text import counted
 from clproof.reference.arithmetic import is_denormal, ulp
 from clproof.reference.math.allowed import TYPE_NAMES, Allowed, Builtin, Claims
@@ -61,6 +62,8 @@ class Results:
         magnitudes = np.abs(self.operands.astype(np.float64))
         # A lane can be spoilt by what another one holds.
         peaks = np.fmax.reduce(magnitudes[0].reshape(-1, self.width), axis=1)
+        mask = np.isin(np.arange(self.got.size), wrong)
+        where = picture(mask.reshape(-1, self.width) if self.width > 1 else mask)
         for key, first in zip(*np.unique(keys, return_index=True), strict=True):
             group = wrong[keys == key]
             errors = self._ulps(group)
@@ -73,7 +76,8 @@ class Results:
                 facts |= {f"least_{name}": float(values.min()), f"most_{name}": float(values.max())}
             edge = bool(self._each(self.allowed.edge)[group[0]])
             rule = Rule("edge-case" if edge else "wrong-value", self.builtin.rule(claims, edge))
-            yield Violation(rule, self._detail(group[errors.argmax()], group.size), facts=facts)
+            detail = self._detail(group[errors.argmax()], group.size)
+            yield Violation(rule, detail, facts=facts, wrong=where)
 
     def _ulps(self, at: Array) -> Array:
         """The error, which is infinite where only one side is a finite number."""

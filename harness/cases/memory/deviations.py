@@ -1,6 +1,6 @@
 """The ways in which a driver can depart from the model, and the rule that each one breaks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,6 +36,7 @@ class Deviation:
     step: int
     rule: str
     detail: str
+    wrong: Sequence[str] = ()
 
 
 @dataclass

@@ -40,15 +40,21 @@ def pitch_fault(objects: Objects, command: Command, mapped: Map) -> str | None:
     )
 
 
-def pointer_fault(objects: Objects, command: Command, mapped: Map, host: Array) -> str | None:
-    """`host` is the memory that the object was made to use."""
+def place_in_host(objects: Objects, command: Command) -> tuple[int, Box]:
+    """Where a map starts behind its object's host pointer, and how the object lies there."""
     owner = objects[store_of(objects, command.objects[0])]
     assert not isinstance(owner, SubBuffer)
-    layout, due = host_box(owner), box_in_store(objects, command, command.target)
-    start = due.start
+    layout, start = host_box(owner), box_in_store(objects, command, command.target).start
     if image := image_of(objects, command):
         x, y, z = command.target.origin
         start = x * pixel_size(image.channels) + y * layout.row_pitch + z * layout.slice_pitch
+    return start, layout
+
+
+def pointer_fault(objects: Objects, command: Command, mapped: Map, host: Array) -> str | None:
+    """`host` is the memory that the object was made to use."""
+    start, layout = place_in_host(objects, command)
+    due = box_in_store(objects, command, command.target)
     distance = mapped.data.ctypes.data - host.ctypes.data
     if distance != start:
         where = f"at host_ptr + {distance}" if 0 <= distance < host.size else "outside host_ptr"

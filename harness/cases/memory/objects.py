@@ -6,6 +6,7 @@ import numpy as np
 
 from clproof.engine import handles
 from clproof.engine.driver import Driver
+from clproof.harness.cases.memory import witness
 from clproof.harness.cases.memory.host import POISON, HostMemory
 from clproof.reference.memory.geometry import Objects, host_box
 from clproof.reference.memory.program import Buffer, Image, SubBuffer, has_host_pointer
@@ -54,6 +55,8 @@ class DeviceObjects:
         if host is not None and index not in self.hosts:
             # The driver has had its chance to copy it.
             host[:] = POISON
+            if driver.tracer:
+                witness.stored(driver.tracer, host)
         elif host is None and contents is not None:
             if isinstance(new, Buffer):
                 driver.write(self.buffer(index), contents)
@@ -84,6 +87,8 @@ class DeviceObjects:
     def _host_memory(self, index: int, new: Buffer | Image, contents: Array | None) -> Array:
         box = host_box(new)
         host = HostMemory(max(box.padded_end, new.size), new.shift)
+        if self._driver.tracer:
+            self._driver.tracer.adopt(host.whole)
         if contents is not None:
             box.of(host.data)[...] = contents.reshape(box.slices, box.rows, box.width)
         if "USE_HOST_PTR" in new.flags:

@@ -84,6 +84,9 @@ class MemoryCase(Case, tag="memory", frozen=True):
             if any(facts.get(name) for facts in steps)
         )
 
+    def portable(self) -> Case:
+        return self
+
     def _violation(self, deviation: Deviation, racing: bool) -> Violation:
         call, variant = self._place(deviation.step)
         # Anything else is about the valid map that an invalid one was made within.
@@ -98,7 +101,7 @@ class MemoryCase(Case, tag="memory", frozen=True):
         section = next(title for part, title in _SECTIONS.items() if part in call)
         statement = STATEMENTS.get(deviation.rule, MUST_SUCCEED)
         rule = Rule(deviation.rule, f'{statement} (OpenCL API specification, "{section}")')
-        return Violation(rule, detail + deviation.detail, place, facts=facts)
+        return Violation(rule, detail + deviation.detail, place, facts=facts, wrong=deviation.wrong)
 
     def _refusal(self, step: int) -> Refusal | None:
         return refusal(self.program.objects, self.program.steps[step], self.alignment)

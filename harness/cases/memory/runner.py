@@ -1,6 +1,6 @@
 """Runs a program on the device and on the model, side by side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from clproof.engine.errors import DriverError
 from clproof.engine.handles import Event, Map
 from clproof.harness.case import Rig
-from clproof.harness.cases.memory import calls, maps
+from clproof.harness.cases.memory import calls, maps, witness
 from clproof.harness.cases.memory.deviations import (
     ACCEPTED,
     PITCH,
@@ -23,6 +23,8 @@ from clproof.harness.cases.memory.host import POISON, HostMemory
 from clproof.harness.cases.memory.listing import call_name, object_name
 from clproof.harness.cases.memory.objects import DeviceObjects
 from clproof.harness.cases.memory.queues import Queues
+from clproof.harness.picture import picture
+from clproof.harness.repro.expecting import expect_equal
 from clproof.harness.text import counted
 from clproof.reference.memory.geometry import (
     Box,
@@ -69,6 +71,9 @@ class _Run:
         self._written: list[tuple[int, int, Box]] = []
         """The step, the store and the bytes of each write since memory was last read back."""
         self._step = 0
+        self._tracer = self._driver.tracer
+        if self._tracer:
+            self._tracer.stores_maps = False
 
     def stepwise(self) -> None:
         for index, step in enumerate(self._program.steps):
@@ -97,6 +102,8 @@ class _Run:
         self._rig.mark(index)
         self._step, step = index, self._program.steps[index]
         due = refusal(self._described, step, self._driver.device.base_alignment)
+        if due and self._tracer:
+            witness.must_refuse(self._tracer, step, due)
         try:
             if not isinstance(step, Command):
                 self._create(index, valid=not due)
@@ -148,6 +155,8 @@ class _Run:
         box = box_of(self._described, command, side)
         host = HostMemory(max(box.padded_end, box.end, 1), side.shift, side.fenced)
         reads = side is command.target
+        if self._tracer:
+            self._tracer.adopt(host.whole)
         if not reads:
             host.data[:] = self._model.fresh(host.data.size)
         due = host.data.copy()
@@ -169,9 +178,13 @@ class _Run:
 
     def _check_host(self, step: int, host: HostMemory, due: Array, region: Box | None) -> None:
         self._compare("host memory", host.data, due, region, step)
+        if self._tracer:
+            expect_equal(self._tracer, "host memory", host.data, due)
         self._check_guards("host memory", host, step)
         # It is the application's again: a driver that reads it only now gets poison.
         host.data[:] = POISON
+        if self._tracer:
+            witness.stored(self._tracer, host.data)
 
     def _fill(self, command: Command, valid: bool) -> None:
         image = image_of(self._described, command)
@@ -215,6 +228,9 @@ class _Run:
         if fault := maps.pitch_fault(described, command, mapped):
             self._report(PITCH, fault)
         host = self._objects.hosts.get(store_of(described, command.objects[0]))
+        told = self._tracer and witness.MapWitness(self._tracer, described, command, mapped)
+        if told:
+            told.expect_place(host)
         if host and (fault := maps.pointer_fault(described, command, mapped, host.data)):
             self._report(POINTER, fault)
         if not (box := maps.mapped_box(described, command, mapped)):
@@ -224,11 +240,15 @@ class _Run:
         if not discards:
             everything = Box.at((0, 0, 0), (due.size, 1, 1))
             self._compare("the map", found.ravel(), due.ravel(), everything, self._step)
+            if told:
+                told.expect_bytes(due)
         if command.writes:
             # What is left alone of a plain write map must survive it.
             part = slice(0 if discards else box.width // 2, None)
             fresh = self._model.fresh(due.size).reshape(due.shape)
             found[..., part] = due[..., part] = fresh[..., part]
+            if told:
+                told.wrote(part.start, fresh[..., part])
             self._wrote(command)
 
     def _wrote(self, command: Command) -> None:
@@ -253,7 +273,11 @@ class _Run:
             writes = [(step, box) for step, store, box in self._written if store == index]
             step, region = _last_write(writes, found, due) or (self._step, None)
             self._compare(name, found, due, region, step)
-            self._model.stores[index] = found
+            if self._tracer:
+                # A trace must hold on any driver, so there the model adopts nothing.
+                expect_equal(self._tracer, name, found, due)
+            else:
+                self._model.stores[index] = found
             if host := self._objects.hosts.get(index):
                 self._check_guards(f"the host memory of {name}", host, self._step)
         self._written.clear()
@@ -261,17 +285,21 @@ class _Run:
     def _compare(self, name: str, got: Array, due: Array, region: Box | None, step: int) -> None:
         self._observed.judged += due.size
         for difference in differences(name, got, due, region):
-            self._report(difference.rule, difference.detail, step)
+            self._report(difference.rule, difference.detail, step, picture(got != due))
 
     def _check_guards(self, name: str, host: HostMemory, step: int) -> None:
+        if self._tracer:
+            witness.expect_guards(self._tracer, name, host)
         if changed := host.mend_guards():
             where = f"the first at offset {changed[0]} from its {host.data.size} bytes"
             self._report(
                 STRAY, f"{counted(len(changed), 'byte')} changed around {name}, {where}", step
             )
 
-    def _report(self, rule: str, detail: str, step: int | None = None) -> None:
-        deviation = Deviation(self._step if step is None else step, rule, detail)
+    def _report(
+        self, rule: str, detail: str, step: int | None = None, wrong: Sequence[str] = ()
+    ) -> None:
+        deviation = Deviation(self._step if step is None else step, rule, detail, wrong)
         self._observed.deviations.append(deviation)
 
 

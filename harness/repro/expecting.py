@@ -1,0 +1,107 @@
+"""How a case states its allowed results in a trace."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clproof.engine.steps import Address, Table
+from clproof.engine.trace import Tracer, pieces
+from clproof.reference.arithmetic import round_down, round_up
+from clproof.reference.interval import Interval
+from clproof.reference.math.allowed import Allowed, Span
+from clproof.reference.shapes import Array, DType
+
+
+def expect_equal(tracer: Tracer, what: str, got: Array | Address, due: Array) -> None:
+    """`got` is memory that the driver has filled. It must have the bits of `due`."""
+    if address := _address(tracer, got):
+        for start, count, values in pieces(due.ravel()):
+            table = Table(values, "due")
+            arguments = _type_name(due.dtype), address, start, count, table, values.size
+            tracer.call("expect_equal", what, *arguments)
+
+
+def expect_allowed(
+    tracer: Tracer, what: str, got: Array, allowed: Allowed, places: Array | None = None
+) -> None:
+    """`places` are the elements of `got` that `allowed` speaks of, if not all of them in order."""
+    if not (address := _address(tracer, got)) or not got.size:
+        return
+    dtype, places = got.dtype, np.arange(got.size) if places is None else places.ravel()
+    free = np.ones(got.size, bool)
+    free[places] = np.broadcast_to(allowed.undefined, np.shape(allowed.ideal)).ravel()
+    choices = [_anything(np.flatnonzero(free), dtype)]
+    choices += [_offered(span, np.shape(allowed.ideal), places, dtype) for span in allowed.spans]
+    low, high, others = _tables(choices, got.size)
+    if dtype.kind != "f" and not others.size and np.array_equal(low, high):
+        expect_equal(tracer, what, address, low)
+        return
+    tables = Table(low, "low"), Table(high, "high")
+    more = Table(others, "places") if others.size else None
+    tracer.call(
+        "expect_within", what, _type_name(dtype), address, got.size, *tables, others.size, more
+    )
+
+
+def allowed_by(interval: Interval) -> Allowed:
+    nan = np.full(interval.shape, np.nan)
+    numbers = Span(interval.low, interval.high, where=~np.isnan(interval.low))
+    return Allowed(interval.ideal, [numbers, Span(nan, nan, where=interval.nan)])
+
+
+def _address(tracer: Tracer, got: Array | Address) -> Address | None:
+    if not tracer.expecting:
+        return None
+    if isinstance(got, Address):
+        return got
+    return tracer.address(got) if got.flags.c_contiguous else None
+
+
+def _type_name(dtype: DType) -> str:
+    return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
+
+
+def _anything(places: Array, dtype: DType) -> tuple[Array, Array, Array]:
+    if dtype.kind == "f":
+        ends = np.array([[-np.inf, np.nan], [np.inf, np.nan]], dtype)
+    else:
+        ends = np.array([[np.iinfo(dtype).min], [np.iinfo(dtype).max]], dtype)
+    low, high = np.repeat(ends, places.size, axis=1)
+    return np.tile(places, ends.shape[1]), low, high
+
+
+def _offered(
+    span: Span, shape: tuple[int, ...], places: Array, dtype: DType
+) -> tuple[Array, Array, Array]:
+    """As ranges in `dtype`, among whose values -0 comes before +0."""
+    where = np.broadcast_to(span.where, shape).ravel()
+    low, high, signed = (
+        np.broadcast_to(part, shape).ravel()[where] for part in (span.low, span.high, span.signed)
+    )
+    with np.errstate(all="ignore"):
+        if dtype.kind == "f":
+            negative, nan = np.signbit(low), np.isnan(low)
+            low, high = round_up(low, dtype), round_down(high, dtype)
+            low = np.where(low == 0, np.where(signed & ~negative, 0.0, -0.0), low)
+            high = np.where(high == 0, np.where(signed & negative, -0.0, 0.0), high)
+            low, high = np.where(nan, np.nan, low), np.where(nan, np.nan, high)
+        elif low.dtype.kind == "f":
+            limits = np.iinfo(dtype)
+            low, high = np.ceil(low).clip(limits.min), np.floor(high).clip(max=limits.max)
+        return places[where], low.astype(dtype), high.astype(dtype)
+
+
+def _tables(choices: Sequence[tuple[Array, Array, Array]], size: int) -> tuple[Array, Array, Array]:
+    """Each element's first range, then the others that add to it, and whose those are."""
+    places, low, high = map(np.concatenate, zip(*choices, strict=True))
+    bits = (end.view(f"u{end.itemsize}").astype(np.uint64) for end in (low, high))
+    _, distinct = np.unique(np.stack([places.astype(np.uint64), *bits]), axis=1, return_index=True)
+    distinct.sort()
+    order = distinct[np.argsort(places[distinct], kind="stable")]
+    places, low, high = places[order], low[order], high[order]
+    first = np.r_[True, places[1:] != places[:-1]]
+    if np.count_nonzero(first) != size:
+        raise ValueError("the reference allows no result at all for some element")
+    inside = (low[first][places] < low) & (high < high[first][places])
+    more = ~first & ~inside
+    return np.r_[low[first], low[more]], np.r_[high[first], high[more]], places[more].astype("u4")

@@ -1,0 +1,349 @@
+/* What repro.c and the pack's runner share. A repro.c gets only the paragraphs that it uses, so a
+ * definition has no blank line in it. */
+
+enum { PASSED = 0, FAILED = 1, CANNOT_RUN = 3 };
+
+static cl_platform_id platform;
+static cl_device_id device;
+static cl_context context;
+static cl_command_queue queue;
+static cl_int status;
+static int wrong_results, claims_less;
+
+/* Some drivers hang or crash in their exit handlers, so those are not run. */
+static void stop(int outcome, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    printf("\n%s\n", outcome == PASSED ? "PASSED" : outcome == FAILED ? "FAILED" : "NOT RUN");
+    fflush(stdout);
+    _Exit(outcome);
+}
+
+static void stop_if_wrong(void) {
+    if (wrong_results && claims_less)
+        stop(CANNOT_RUN, "The allowed results assume more of arithmetic than this device claims.");
+    if (wrong_results) stop(FAILED, "Wrong results: %d.", wrong_results);
+}
+
+static const char *error_name(cl_int code) {
+    static const char *const general[] = {"SUCCESS", "DEVICE_NOT_FOUND", "DEVICE_NOT_AVAILABLE",
+        "COMPILER_NOT_AVAILABLE", "MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES",
+        "OUT_OF_HOST_MEMORY", "PROFILING_INFO_NOT_AVAILABLE", "MEM_COPY_OVERLAP",
+        "IMAGE_FORMAT_MISMATCH", "IMAGE_FORMAT_NOT_SUPPORTED", "BUILD_PROGRAM_FAILURE",
+        "MAP_FAILURE", "MISALIGNED_SUB_BUFFER_OFFSET", "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"};
+    static const char *const invalid[] = {"VALUE", "DEVICE_TYPE", "PLATFORM", "DEVICE", "CONTEXT",
+        "QUEUE_PROPERTIES", "COMMAND_QUEUE", "HOST_PTR", "MEM_OBJECT", "IMAGE_FORMAT_DESCRIPTOR",
+        "IMAGE_SIZE", "SAMPLER", "BINARY", "BUILD_OPTIONS", "PROGRAM", "PROGRAM_EXECUTABLE",
+        "KERNEL_NAME", "KERNEL_DEFINITION", "KERNEL", "ARG_INDEX", "ARG_VALUE", "ARG_SIZE",
+        "KERNEL_ARGS", "WORK_DIMENSION", "WORK_GROUP_SIZE", "WORK_ITEM_SIZE", "GLOBAL_OFFSET",
+        "EVENT_WAIT_LIST", "EVENT", "OPERATION", "GL_OBJECT", "BUFFER_SIZE", "MIP_LEVEL",
+        "GLOBAL_WORK_SIZE", "PROPERTY", "IMAGE_DESCRIPTOR"};
+    static char name[64];
+    if (code <= 0 && code >= -14) sprintf(name, "CL_%s", general[-code]);
+    else if (code <= -30 && code >= -65) sprintf(name, "CL_INVALID_%s", invalid[-30 - code]);
+    else sprintf(name, "CL_ERROR_%d", (int)code);
+    return name;
+}
+
+static void check(cl_int code, const char *call) {
+    if (code != CL_SUCCESS)
+        stop(FAILED, "%.*s returned %s", (int)strcspn(call, "("), call, error_name(code));
+}
+
+#define CHECK(call) check(call, #call)
+
+/* Any error will do: only its code could differ from the specification's. */
+static void must_refuse(cl_int code, const char *call, const char *due) {
+    if (code == CL_SUCCESS) stop(FAILED, "%s returned CL_SUCCESS, and must return %s", call, due);
+}
+
+static void *allocated(size_t size) {
+    void *memory = malloc(size + 1);
+    if (!memory) stop(CANNOT_RUN, "The host lacks %llu bytes.", (unsigned long long)size);
+    return memory;
+}
+
+/* It stands until the next call. */
+static const char *device_text(cl_device_id of, cl_uint key) {
+    static char text[16384];
+    if (clGetDeviceInfo(of, key, sizeof text - 1, text, NULL) != CL_SUCCESS) text[0] = 0;
+    return text;
+}
+
+static const char *platform_name(cl_platform_id of) {
+    static char text[1024];
+    if (clGetPlatformInfo(of, CL_PLATFORM_NAME, sizeof text - 1, text, NULL)) text[0] = 0;
+    return text;
+}
+
+/* The host is little-endian, so this serves for numbers of any width. */
+static cl_ulong device_number(cl_device_id of, cl_uint key) {
+    cl_ulong number = 0;
+    clGetDeviceInfo(of, key, sizeof number, &number, NULL);
+    return number;
+}
+
+static int contains(const char *text, const char *part) {
+    size_t i;
+    do {
+        for (i = 0; part[i] && tolower((unsigned char)text[i]) == tolower((unsigned char)part[i]);)
+            i++;
+        if (!part[i]) return 1;
+    } while (*text++);
+    return 0;
+}
+
+/* `wanted` is part of a device's or platform's name. A whole name wins, and then a GPU. */
+static void open_device(const char *wanted) {
+    cl_platform_id platforms[32];
+    cl_device_id devices[64];
+    cl_uint platform_count = 0, count, p, d;
+    int best = 0;
+    clGetPlatformIDs(32, platforms, &platform_count);
+    for (p = 0; p < platform_count && p < 32; p++) {
+        if (clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, 64, devices, &count)) continue;
+        for (d = 0; d < count && d < 64; d++) {
+            const char *name = device_text(devices[d], CL_DEVICE_NAME);
+            int rank = contains(name, wanted) || contains(platform_name(platforms[p]), wanted);
+            if (rank && contains(wanted, name)) rank += 2;
+            if (rank && device_number(devices[d], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) rank += 1;
+            if (rank > best) best = rank, platform = platforms[p], device = devices[d];
+        }
+    }
+    if (!best) stop(CANNOT_RUN, "No OpenCL device has \"%s\" in its name.", wanted);
+    intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)platform, 0};
+    context = clCreateContext(properties, 1, &device, NULL, NULL, &status);
+    if (status == CL_SUCCESS) queue = clCreateCommandQueue(context, device, 0, &status);
+    if (status != CL_SUCCESS) stop(CANNOT_RUN, "The device does not open: %s", error_name(status));
+    printf("Device: %s", device_text(device, CL_DEVICE_NAME));
+    printf(" (%s, driver %s)\n", platform_name(platform), device_text(device, CL_DRIVER_VERSION));
+    fflush(stdout);
+}
+
+static cl_program build(const char *source, const char *options) {
+    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
+    check(status, "clCreateProgramWithSource");
+    status = clBuildProgram(program, 1, &device, options, NULL, NULL);
+    if (status != CL_SUCCESS) {
+        size_t size = 0;
+        clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+        char *log = memset(allocated(size), 0, size + 1);
+        clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+        stop(FAILED, "clBuildProgram returned %s\n%s", error_name(status), log);
+    }
+    return program;
+}
+
+static cl_mem create_image(cl_ulong flags, cl_uint type, cl_uint order, cl_uint channel_type,
+                           const size_t *size, size_t row_pitch, size_t slice_pitch, void *host,
+                           cl_int *code) {
+    cl_image_format format = {order, channel_type};
+    cl_image_desc image = {type, size[0], size[1], size[2], 0, row_pitch, slice_pitch, 0, 0, NULL};
+    return clCreateImage(context, flags, &format, &image, host, code);
+}
+
+/* Bytes of 0xa5 that start `shift` bytes into a page. */
+static unsigned char *host_memory(size_t size, size_t shift) {
+    unsigned char *room = allocated(size + 4096);
+    return memset(room + (shift - (uintptr_t)room) % 4096, 0xa5, size);
+}
+
+/* Bytes of 0xa5 that end `gap` bytes before 64 KiB of unreadable memory. */
+static unsigned char *fenced_memory(size_t size, size_t gap) {
+    size_t fence = 65536, usable = ((size + gap) / fence + 1) * fence;
+    unsigned char *pages =
+        mmap(NULL, usable + fence, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED || mprotect(pages + usable, fence, PROT_NONE))
+        stop(CANNOT_RUN, "The host cannot map %llu bytes.", (unsigned long long)size);
+    return memset(pages + usable - gap - size, 0xa5, size);
+}
+
+static void repeat(unsigned char *to, size_t size, const void *pattern, size_t pattern_size) {
+    for (size_t i = 0; i < size; i++) to[i] = ((const unsigned char *)pattern)[i % pattern_size];
+}
+
+/* `box` is the bytes in a row, the rows and the slices. Only the map has gaps between them. */
+static void read_map(unsigned char *to, const unsigned char *map, const size_t *box,
+                     size_t row_pitch, size_t slice_pitch) {
+    for (size_t z = 0; z < box[2]; z++)
+        for (size_t y = 0; y < box[1]; y++, to += box[0])
+            memcpy(to, map + z * slice_pitch + y * row_pitch, box[0]);
+}
+
+static void write_map(unsigned char *map, const unsigned char *from, const size_t *box,
+                      size_t row_pitch, size_t slice_pitch) {
+    for (size_t z = 0; z < box[2]; z++)
+        for (size_t y = 0; y < box[1]; y++, from += box[0])
+            memcpy(map + z * slice_pitch + y * row_pitch, from, box[0]);
+}
+
+static void need(int holds, const char *what) {
+    if (!holds) stop(CANNOT_RUN, "This device lacks %s.", what);
+}
+
+static void need_extension(const char *name) {
+    need(contains(device_text(device, CL_DEVICE_EXTENSIONS), name), name);
+}
+
+static void need_buffer(cl_ulong size) {
+    need(size <= device_number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE), "buffers so large");
+}
+
+static void need_64_bit_ids(void) {
+    need(device_number(device, CL_DEVICE_ADDRESS_BITS) >= 64 && sizeof(size_t) >= 8, "64-bit ids");
+}
+
+static void need_out_of_order(void) {
+    cl_ulong properties = device_number(device, CL_DEVICE_QUEUE_PROPERTIES);
+    need(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, "out-of-order queues");
+}
+
+static void need_alignment(size_t origin, int aligned) {
+    size_t unit = (size_t)device_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+    need((unit && origin % unit == 0) == aligned, "the sub-buffer alignment that is assumed here");
+}
+
+static void need_image(cl_uint type, cl_uint order, cl_uint channel_type, const size_t *size) {
+    cl_image_format formats[512];
+    cl_uint count = 0, found = 0, solid = type == CL_MEM_OBJECT_IMAGE3D, i;
+    cl_uint limit = solid ? CL_DEVICE_IMAGE3D_MAX_WIDTH : CL_DEVICE_IMAGE2D_MAX_WIDTH;
+    need(device_number(device, CL_DEVICE_IMAGE_SUPPORT) != 0, "images");
+    for (i = 0; i < 2 + solid; i++)
+        need(size[i] <= device_number(device, limit + i), "images so large");
+    clGetSupportedImageFormats(context, CL_MEM_READ_WRITE, type, 512, formats, &count);
+    for (i = 0; i < count && i < 512; i++)
+        found |= formats[i].image_channel_order == order &&
+                 formats[i].image_channel_data_type == channel_type;
+    need(found, "images of this format");
+}
+
+static void need_group(cl_kernel kernel, cl_uint dimensions, const size_t *group) {
+    size_t limits[16] = {0}, most = 0, items = 1;
+    cl_ulong local = 0;
+    clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof limits, limits, NULL);
+    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local, &local, NULL);
+    for (cl_uint i = 0; i < dimensions; i++)
+        need(group[i] <= limits[i] && (items *= group[i]) <= most, "work-groups so large");
+    need(local <= device_number(device, CL_DEVICE_LOCAL_MEM_SIZE), "work-groups with such memory");
+}
+
+/* The claims that the allowed results follow from. A device with fewer may give others. */
+static void assume_arithmetic(cl_ulong single, cl_ulong half, int full_profile) {
+    claims_less = single & ~device_number(device, CL_DEVICE_SINGLE_FP_CONFIG) ||
+                  (half && half & ~device_number(device, CL_DEVICE_HALF_FP_CONFIG)) ||
+                  (full_profile && contains(device_text(device, CL_DEVICE_PROFILE), "EMBEDDED"));
+}
+
+/* An element of a `type` such as "f16", "i32" or "u8". `rank` sorts them, with -0 before +0. */
+typedef struct {
+    char kind;
+    int width, is_nan;
+    uint64_t bits, rank;
+} element;
+
+static element element_at(const char *type, const void *array, size_t index) {
+    element e = {type[0], atoi(type + 1), 0, 0, 0};
+    uint64_t sign = (uint64_t)1 << (e.width - 1), rest = sign - 1;
+    uint64_t infinity = e.width == 16 ? 0x7c00 : e.width == 32 ? 0x7f800000 : 0x7ff0000000000000;
+    memcpy(&e.bits, (const char *)array + index * (e.width / 8), e.width / 8);
+    e.is_nan = e.kind == 'f' && (e.bits & rest) > infinity;
+    e.rank = e.kind == 'u' ? e.bits : e.bits ^ sign;
+    if (e.kind == 'f' && e.bits & sign) e.rank ^= rest;
+    return e;
+}
+
+static void print_element(element e) {
+    int point = e.width == 16 ? 10 : e.width == 32 ? 23 : 52, negative = e.bits >> (e.width - 1);
+    uint64_t one = (uint64_t)1 << point, rest = ((uint64_t)1 << (e.width - 1)) - 1;
+    if (e.kind == 'f') {
+        int exponent = (int)((e.bits & rest) >> point), top = (int)(rest >> point);
+        double size = exponent == top ? INFINITY
+                    : exponent ? ldexp((double)(e.bits % one + one), exponent - top / 2 - point)
+                               : ldexp((double)(e.bits % one), 1 - top / 2 - point);
+        if (e.is_nan) printf("NaN");
+        else printf("%.9g", negative ? -size : size);
+    } else if (e.kind == 'i' && negative) printf("-%llu", (unsigned long long)(~e.bits & rest) + 1);
+    else printf(e.kind == 'u' && e.width == 8 ? "0x%02llx" : "%llu", (unsigned long long)e.bits);
+}
+
+/* Starts a line for each of the first few. */
+static int report(const char *what, size_t index, element got) {
+    if (++wrong_results > 10) return 0;
+    printf("%s: element %llu is ", what, (unsigned long long)index);
+    print_element(got);
+    return printf("; allowed: ");
+}
+
+/* Bit for bit, from element `first` on. `due` has `period` elements, which repeat. */
+static void expect_equal(const char *what, const char *type, const void *got, size_t first,
+                         size_t count, const void *due, size_t period) {
+    for (size_t i = 0; i < count; i++) {
+        element found = element_at(type, got, first + i), right = element_at(type, due, i % period);
+        if (found.bits != right.bits && report(what, first + i, found)) {
+            print_element(right);
+            printf("\n");
+        }
+    }
+    fflush(stdout);
+}
+
+/* Element i must lie from low[i] to high[i], where NaN stands for any NaN. After those `count`
+ * ranges come `more`, each another choice for the element that the sorted `places` names. */
+static void expect_within(const char *what, const char *type, const void *got, size_t count,
+                          const void *low, const void *high, size_t more, const uint32_t *places) {
+    for (size_t i = 0, first = 0, end = 0; i < count; i++, first = end) {
+        element found = element_at(type, got, i);
+        int allowed = 0;
+        while (end < more && places[end] == i) end++;
+        for (int printing = 0; printing < 2; printing++) {
+            if (printing && (allowed || !report(what, i, found))) break;
+            for (size_t k = first; k <= end; k++) {
+                size_t at = k == first ? i : count + k - 1;
+                element from = element_at(type, low, at), to = element_at(type, high, at);
+                allowed |= from.is_nan ? found.is_nan
+                                       : from.rank <= found.rank && found.rank <= to.rank;
+                if (!printing) continue;
+                print_element(from);
+                if (to.bits != from.bits) printf(" to "), print_element(to);
+                printf(k < end ? " or " : "\n");
+            }
+        }
+    }
+    fflush(stdout);
+}
+
+static void expect_size(const char *what, size_t got, size_t due) {
+    if (got != due)
+        stop(FAILED, "%s is %llu, and must be %llu", what, (unsigned long long)got,
+             (unsigned long long)due);
+}
+
+static void expect_pointer(const void *map, const void *due) {
+    if (map != due) stop(FAILED, "The map is at %p, and its place in host_ptr at %p", map, due);
+}
+
+static void expect_pitches(size_t row_pitch, size_t slice_pitch, int dimensions, const size_t *box) {
+    int slices = dimensions == 3 ? slice_pitch >= row_pitch * box[1] : slice_pitch == 0;
+    if (!slices || (dimensions > 1 && row_pitch < box[0]))
+        stop(FAILED, "The map of a %d-D image has the row pitch %llu and the slice pitch %llu",
+             dimensions, (unsigned long long)row_pitch, (unsigned long long)slice_pitch);
+}
+
+/* Large data lies in repro.bin, beside the program or its source, or in the working directory. */
+static const unsigned char *load_data(const char *program, size_t size) {
+    const char *beside[] = {program, __FILE__, ""};
+    unsigned char *data = allocated(size);
+    for (int i = 0; i < 3; i++) {
+        const char *slash = strrchr(beside[i], '/');
+        char path[4096];
+        snprintf(path, sizeof path, "%.*srepro.bin", slash ? (int)(slash - beside[i]) + 1 : 0,
+                 beside[i]);
+        FILE *file = fopen(path, "rb");
+        if (file && fread(data, 1, size + 1, file) == size) return data;
+    }
+    stop(CANNOT_RUN, "repro.bin is missing, or is not this program's.");
+    return NULL;
+}

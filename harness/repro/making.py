@@ -1,0 +1,57 @@
+"""The repro.c of one failure."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from clproof.engine.device import Device
+from clproof.engine.steps import Step
+from clproof.harness.case import Case
+from clproof.harness.outcome import HANG, Failure
+from clproof.harness.repro.printing import repro_files
+from clproof.harness.repro.recording import record, states_results
+from clproof.harness.worker import Worker
+
+_MOST_LINES = 60
+
+
+@dataclass(frozen=True)
+class Repro:
+    """Without `steps`, `lacking` says why there is none."""
+
+    steps: Sequence[Step] = ()
+    files: dict[str, bytes] = field(default_factory=dict)
+    lacking: str = ""
+
+
+def make_repro(worker: Worker, cases: Sequence[Case], failure: Failure, title: str) -> Repro:
+    device = worker.device
+    try:
+        hangs = failure.signature.rule == HANG.name
+        trace, _ = record(worker, cases, stuck_at=failure.trail if hangs else None)
+    finally:
+        worker.retire_child()
+    if trace.flaw:
+        return Repro(lacking=f"the case cannot be traced, as {trace.flaw}")
+    if not trace.steps:
+        return Repro(lacking="the case makes no call that a trace holds")
+    if not (
+        failure.fatal or failure.signature.rule.startswith("CL_") or states_results(trace.steps)
+    ):
+        return Repro(lacking="what went wrong is no result of a call that a trace holds")
+    return Repro(trace.steps, repro_files(trace.steps, _about(title, cases[-1], failure, device)))
+
+
+def _about(title: str, case: Case, failure: Failure, device: Device) -> str:
+    parts = {
+        "What": failure.detail,
+        "Rule": textwrap.fill(failure.statement, 88),
+        "Seen on": str(device),
+        "Case": case.describe(),
+    }
+    lines = [title, ""]
+    for label, text in parts.items():
+        first, *rest = text.split("\n")
+        rest[_MOST_LINES:] = ["..."] * (len(rest) > _MOST_LINES)
+        lines += [f"{label + ':':<9}{first}", *(" " * 9 + line for line in rest)]
+    return "\n".join(lines)

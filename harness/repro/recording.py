@@ -1,0 +1,93 @@
+"""Run cases once more with a tracer, and make of the trace what any driver can be asked."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError, DriverError, HandleError
+from clproof.engine.steps import QUEUE, Step
+from clproof.engine.trace import Trace, Tracer, read_trace
+from clproof.harness.case import Case, Facts, Judgement, Place, Rig
+from clproof.harness.outcome import Outcome
+from clproof.harness.repro.needs import with_needs
+from clproof.harness.trail import Trail
+from clproof.harness.worker import Worker
+
+
+class _Recording(Case, tag="recording", frozen=True):
+    """Stands for the last of `cases`. The allowed results are those of a device like `claims`."""
+
+    cases: tuple[Case, ...]
+    path: str
+    claims: Device
+
+    def execute(self, rig: Rig) -> Any:
+        driver, (*earlier, case) = rig.runtime.driver, self.cases
+        with Path(self.path).open("wb") as file:
+            tracer = driver.tracer = Tracer(file)
+            try:
+                tracer.expecting = False
+                for each in earlier:
+                    with suppress(DeviceLimitError, DriverError, HandleError):
+                        each.execute(rig)
+                tracer.expecting = True
+                observed = case.execute(rig)
+                case.expect(observed, self.claims, tracer)
+                return observed
+            finally:
+                driver.tracer = None
+
+    def judge(self, observed: Any, device: Device) -> Judgement:
+        return self.cases[-1].judge(observed, device)
+
+    def describe(self) -> str:
+        return self.cases[-1].describe()
+
+    def place(self, trail: Trail) -> Place:
+        return self.cases[-1].place(trail)
+
+    def facts(self, trail: Trail) -> Facts:
+        return self.cases[-1].facts(trail)
+
+
+def record(
+    worker: Worker,
+    cases: Sequence[Case],
+    claims: Device | None = None,
+    stuck_at: Trail | None = None,
+) -> tuple[Trace, Outcome]:
+    """`stuck_at` is the trail of a hang that need not be waited out."""
+    claims = claims or worker.device
+    with tempfile.TemporaryDirectory(prefix="clproof-") as folder:
+        (path := Path(folder, "trace")).touch()
+        outcome = worker.run(_Recording(tuple(cases), str(path), claims), stuck_at=stuck_at)
+        trace = read_trace(path)
+    errors = {f.signature.rule for f in (*outcome.failures.values(), *outcome.known.values())}
+    if trace.steps:
+        trace.steps = with_needs(list(_for_any_driver(trace.steps, errors)), claims)
+    return trace, outcome
+
+
+def _for_any_driver(steps: list[Step], errors: set[str]) -> Iterator[Step]:
+    """A trace ends where a driver must answer otherwise than this one, for what follows would
+    differ too. A failed call that is none of the case's `errors` was tolerated, and is left out."""
+    queues = [QUEUE]
+    for step in steps:
+        if step.error and not step.refusal and step.error not in errors:
+            continue
+        yield replace(step, error="")
+        if bool(step.error) != bool(step.refusal):
+            break
+        if step.function == "clCreateCommandQueue" and step.gives:
+            queues.append(step.gives)
+        if step.function == "clReleaseCommandQueue":
+            queues = [queue for queue in queues if (queue,) != step.arguments]
+    yield from (Step("clFinish", (queue,)) for queue in queues)
+
+
+def states_results(steps: Sequence[Step]) -> bool:
+    return any(step.function.startswith("expect_") or step.refusal for step in steps)

@@ -1,0 +1,97 @@
+"""Make each known defect's repro.c, and run it on a driver with the defect and on one without.
+
+It uses every driver that `clproof doctor` lists. A driver is without a defect if the saved case
+passes on it. For a defect whose driver is absent, only that half is done.
+"""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from clproof.engine.discovery import survey
+from clproof.harness.known import known_defects
+from clproof.harness.repro.making import make_repro
+from clproof.harness.repro.printing import repro_files
+from clproof.harness.repro.recording import record
+from clproof.harness.repro.running import Reproducer
+from clproof.harness.saved import load_cases
+from clproof.harness.worker import Worker
+
+SECONDS = 30
+
+
+def short(worker):
+    return f"{worker.listing.platform.split()[0]} {worker.listing.driver_version.split()[-1][:10]}"
+
+
+def control_for(cases, workers):
+    for worker in workers:
+        outcome = [worker.run(case) for case in cases][-1]
+        if not (outcome.failures or outcome.unsupported):
+            return worker
+    return None
+
+
+def prove(defect, workers, keep=None):
+    """Yields (result, text), where the result is "ok", "WRONG" or "untried"."""
+    cases = load_cases(defect.folder)
+    affected = [worker for worker in workers if defect.applies_to(worker.device)]
+    control = control_for(cases, [worker for worker in workers if worker not in affected])
+    if not control:
+        yield "untried", "no driver here is without the defect"
+    if control and not affected:
+        yield "untried", "no driver here has the defect"
+        with Reproducer(repro_files(record(control, cases)[0].steps, defect.name)) as program:
+            yield passes(program, control)
+    for worker in affected:
+        failures = [worker.run(case) for case in cases][-1].failures
+        worker.retire_child()
+        if not failures:
+            yield "untried", f"the saved case passes on {short(worker)} this time"
+            continue
+        failure = next(iter(failures.values()))
+        repro = make_repro(worker, cases, failure, f"{defect.name}: {defect.title}")
+        if repro.lacking:
+            yield "WRONG", repro.lacking
+            continue
+        for name, content in repro.files.items() if keep else ():
+            (keep / defect.name).mkdir(parents=True, exist_ok=True)
+            (keep / defect.name / name).write_bytes(content)
+        with Reproducer(repro.files) as program:
+            ran = program.run(worker.listing, SECONDS)
+            shown = ran.shows(failure.signature.rule)
+            yield "ok" if shown else "WRONG", f"on {short(worker)} it {ran}"
+            if control:
+                yield passes(program, control)
+
+
+def passes(program, control):
+    ran = program.run(control.listing, SECONDS)
+    return "ok" if ran.kind == "passed" else "WRONG", f"on {short(control)} it {ran}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="of defects' names")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="write each repro.c under DIR")
+    options, wrong = parser.parse_args(), []
+    defects = [d for d in known_defects() if any(fnmatchcase(d.name, p) for p in options.patterns)]
+    if not defects:
+        parser.error("no known defect has such a name")
+    with ExitStack() as stack:
+        # The saved cases crash some drivers, so a GPU is a control only if no CPU will do.
+        devices = sorted(survey().devices, key=lambda device: device.kind == "gpu")
+        workers = [stack.enter_context(Worker(device, SECONDS)) for device in devices]
+        for defect in defects:
+            print(defect.name, flush=True)
+            for result, text in prove(defect, workers, options.keep):
+                print(f"  {result:<8}{text}", flush=True)
+                wrong += [defect.name] * (result == "WRONG")
+    print(f"{len(defects)} defects; wrong: {', '.join(dict.fromkeys(wrong)) or 'none'}")
+    return int(bool(wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
