@@ -41,6 +41,7 @@ class FarmSession(DSession):  # type: ignore[misc]
     def __init__(self, config: pytest.Config, controller: Controller, selection: Selection) -> None:
         super().__init__(config)
         self.sched = self._pools = PoolScheduling()
+        self.shouldstop = False
         self._controller, self._selection = controller, selection
         self._stations = controller.stations
         self._models = [station.record.model for station in self._stations]

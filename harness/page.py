@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from clproof.harness import wording
 from clproof.harness.baseline import absences
-from clproof.harness.record import Drift, Results, TestRecord
+from clproof.harness.record import FINGERPRINT_TEST, Drift, Results, TestRecord
 from clproof.harness.text import counted, printable
 
 PAGE_FILE = "report.html"
@@ -23,7 +23,6 @@ _LAYOUTS = ("buffer", "image")
 _OP_TEST = re.compile(
     rf"ops/(?:generated|large)\[(.+)-({'|'.join(_PRECISIONS)})(?:-({'|'.join(_LAYOUTS)}))?\]"
 )
-_FINGERPRINT = "device/probe[fingerprint]"
 _OPS_IN_A_BLOCK = 15
 _SHADES_FROM = (0.0, 0.1, 0.25, 0.5, 0.75)
 _DRIFT_EXPONENTS = range(-8, 2)
@@ -124,6 +123,6 @@ def _template() -> jinja2.Template:
             "stretches": _stretches,
             "height": _height,
             "exponents": _DRIFT_EXPONENTS,
-            "fingerprint_test": _FINGERPRINT,
+            "fingerprint_test": FINGERPRINT_TEST,
         },
     )

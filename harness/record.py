@@ -22,6 +22,7 @@ from clproof.harness.text import slug
 
 FORMAT = 2
 RESULTS_FILE = "results.jsonl"
+FINGERPRINT_TEST = "device/probe[fingerprint]"
 
 Status: TypeAlias = Literal["passed", "failed", "skipped", "no-device", "broken", "out-of-time"]
 Mark: TypeAlias = Literal["Fail", "Crash", "Timeout", "Flake"]

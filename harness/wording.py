@@ -13,7 +13,7 @@ from clproof.harness.text import counted, one_line
 
 FINDINGS_FOLDER = "findings"
 VERDICTS = {
-    "driver": "valid OpenCL calls, without the engine, break the rule",
+    "driver": "the OpenCL calls are valid, and the driver breaks the rule",
     "engine": "clproof's engine is at fault, not the driver",
     "environment": "the machine lacks something, such as memory",
     "undetermined": "this alone does not tell the driver from clproof's engine",

@@ -1,0 +1,146 @@
+"""`clproof report` and `clproof diff`, on made-up records."""
+
+from pathlib import Path
+
+import pytest
+
+from clproof.harness import comparing, record
+from clproof.harness.errors import Exit, InputError
+from clproof.harness.merging import report
+from clproof.harness.record import FINGERPRINT_TEST, Drift, KnownRecord, Selection, TestRecord
+from records import SAVED, failing, name_of, passing, run_of, save
+from support import junit_in, junit_schema, results_in
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def _shard(number, *tests):
+    results = run_of(*tests, id=str(number), selection=Selection(shard=(number, 3)))
+    return save(results, Path(f"shard-{number}"))
+
+
+def test_shards_merge_into_the_whole_and_a_missing_one_is_named():
+    large, small = failing("A", size=9), failing("B", name=name_of("A"), size=1)
+    shards = [_shard(1, large), _shard(2, small), _shard(3, passing("C"))]
+    report(shards[::2], None, None)
+    assert junit_in(".")["run-finished"].find("error").get("message") == "shards are missing: 2/3"
+    # The merger so far, and one of its parts again.
+    assert report([Path("clproof-results"), *shards[1:]], None, None) == Exit.FINDINGS
+    assert (len(results_in(".").tests), results_in(".").complete) == (3, True)
+    assert sorted(junit_in(".")) == ["generated[C-fp32]", name_of("A")]
+    assert Path("clproof-results/findings", name_of("A"), "origin").read_text() == "shard-2"
+
+
+def test_clean_shards_do_not_pass_while_one_is_missing():
+    shards = [_shard(number, passing(f"Op{number}")) for number in (1, 2, 3)]
+    assert report(shards[:2], "some", None) == Exit.INTERRUPTED
+    assert report(shards, "all", None) == report(shards[:1], None, None) == Exit.CLEAN
+
+
+def test_a_merger_keeps_each_result_with_its_device():
+    one = save(run_of(failing("A"), passing("B"), device={"name": "One"}), Path("one"))
+    two = save(run_of(failing("A"), failing("B"), device={"name": "Two"}, id="2"), Path("two"))
+    report([one, two], None, None)
+    findings = Path("clproof-results/findings")
+    assert {p.parent.name: p.read_text() for p in findings.glob("*/origin")} == {
+        f"{name_of('A')}@One": "one",
+        f"{name_of('A')}@Two": "two",
+        f"{name_of('B')}@Two": "two",
+    }
+    text = (findings / f"{name_of('B')}@Two/finding.txt").read_text()
+    assert f"replay clproof-results/findings/{name_of('B')}@Two " in text
+    suites = junit_schema().to_dict("clproof-results/junit.xml")["testsuite"]
+    assert [(s["@name"], s["@failures"]) for s in suites] == [("ops@One", "1"), ("ops@Two", "2")]
+
+
+def test_a_test_that_ran_on_two_nights_is_one_testcase_at_its_worst():
+    lost = run_of(passing("A", status="no-device"), id="lost")
+    report([save(lost, Path("lost")), save(run_of(passing("A")), Path("fine"))], None, None)
+    assert junit_in(".")["generated[A-fp32]"].find("error") is not None
+
+
+def test_a_merger_does_not_replace_another_run_unasked():
+    save(run_of(failing("A"), id="mine"), Path("clproof-results"))
+    with pytest.raises(InputError, match="holds another run"):
+        report([_shard(1, passing("B")), _shard(2, passing("C"))], None, None)
+    assert list(results_in(".").findings()) == [name_of("A")]
+
+
+def test_a_run_can_be_judged_by_a_later_baseline():
+    folder = save(run_of(failing("A")), Path("night"))
+    assert report([folder], None, None) == Exit.FINDINGS
+    assert report([folder], None, "night/next-baseline.csv") == Exit.CLEAN
+    assert report([folder], None, "none") == Exit.FINDINGS
+
+
+def test_a_record_of_each_format_opens_whole():
+    assert report([SAVED, SAVED.with_name("results-2")], None, None) == Exit.FINDINGS
+    results = results_in(".")
+    assert [run.remote for run in results.runs] == ["", "steady", "doomed"]
+    assert [test.run for test in results.tests if test.suite == "device"].count(2) == 1
+    assert (len(results.tests), len(results.losses), results.complete) == (6, 1, True)
+
+
+def test_a_finding_cannot_name_a_folder_elsewhere():
+    results = run_of(failing("A", name="../../elsewhere"))
+    record.write(Path("results.jsonl"), results)
+    with pytest.raises(InputError, match=r"findings\[0\].name"):
+        report([Path()], "out", None)
+
+
+def _changes(old, new):
+    return {(c.kind, c.name) for c in comparing.changes(run_of(*old), run_of(*new))}
+
+
+def test_diff_tells_broken_from_fixed_from_untested():
+    known = {"defect": KnownRecord("exp is off", "3 ULP", 2)}
+    old = [passing("A"), failing("B"), failing("C"), failing("D"), failing("E", seen=1)]
+    new = [failing("A"), passing("B"), failing("C"), passing("E"), failing("F")]
+    old += [passing("G"), passing("H"), passing("I")]
+    new += [passing("G", known=known), passing("H", status="skipped")]
+    assert _changes(old, [*new, passing("I", status="no-device")]) == {
+        (comparing.BROKE, name_of("A")),
+        (comparing.FIXED, name_of("B")),
+        (comparing.NOT_COMPARED, name_of("D")),
+        (comparing.ELUSIVE, name_of("E")),
+        (comparing.NOT_COMPARED, name_of("F")),
+        (comparing.BROKE, "known[defect]"),
+        (comparing.STOPPED, "ops/generated[H-fp32]"),
+        (comparing.BROKE, "ops/generated[I-fp32]"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ({"share": 0.2}, {"share": 0.6}, comparing.ERROR_GREW),
+        ({"share": 0.01}, {"share": 0.04}, None),
+        ({"seconds": 2.0}, {"seconds": 9.0}, comparing.TIME_GREW),
+        ({"seconds": 0.1}, {"seconds": 0.9}, None),
+        ({"seconds": 2.0}, {"seconds": 40.0, "cases": 800}, None),
+        ({"drift": [Drift("a", 1e-3, False)]}, {"drift": [Drift("a", 1e-2, False)]}, "Drift grew"),
+        ({"drift": [Drift("a", 1e-3, False)]}, {"drift": [Drift("a", 1e-3, True)]}, "Drift grew"),
+    ],
+)
+def test_diff_reports_growth_but_not_noise(old, new, kind):
+    grown = {(kind, "ops/generated[A-fp32]")} if kind else set()
+    assert _changes([passing("A", **old)], [passing("A", **new)]) == grown
+    assert _changes([passing("A", **new)], [passing("A", **old)]) == set()
+
+
+def test_diff_fails_only_if_something_broke(capsys):
+    def night(name, test, mad):
+        fingerprint = TestRecord(FINGERPRINT_TEST, figures={"float mad": mad})
+        return save(run_of(test, fingerprint, device={"driver_version": name}), Path(name))
+
+    good, bad = night("r38", passing("A"), "fused"), night("r44", failing("A"), "not fused")
+    assert comparing.diff(good, bad) == Exit.FINDINGS
+    shown = capsys.readouterr().out
+    assert f"Broke:\n  {name_of('A')}: output y0" in shown
+    assert "float mad: fused -> not fused" in shown
+    assert comparing.diff(bad, good) == comparing.diff(bad, bad) == Exit.CLEAN
+    with pytest.raises(InputError, match="no test in common"):
+        comparing.diff(good, save(run_of(passing("B")), Path("other")))
