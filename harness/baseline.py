@@ -78,7 +78,7 @@ def _split(line: str) -> tuple[str, list[str]]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return cells[0].lower() == "sep=" or cells[1].lower() in ("status", "result")
+    return cells[0].lower() == "sep=" or any(cell.lower() in ("status", "result") for cell in cells)
 
 
 def _check_version(found: int) -> None:
@@ -87,7 +87,7 @@ def _check_version(found: int) -> None:
 
 
 def _name_and_mark(cells: list[str]) -> tuple[str, Mark]:
-    name, mark = cells
+    name, mark = reversed(cells) if cells[0].lower() in _MARKS else cells
     if not _NAME.fullmatch(name):
         raise ValueError(
             f"{name[:80]!r} is not the name of a finding, such as ops-Relu-fp32-relu-wrong-value. "
@@ -95,7 +95,8 @@ def _name_and_mark(cells: list[str]) -> tuple[str, Mark]:
         )
     if mark.lower() not in _MARKS:
         raise ValueError(f"the status {mark[:80]!r} is none of {', '.join(get_args(Mark))}")
-    return name, _MARKS[mark.lower()]
+    # No name starts with a capital, but autocorrection gives a cell one.
+    return name[0].lower() + name[1:], _MARKS[mark.lower()]
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ def _fates(results):
         PLAIN.encode("utf-16"),
         PLAIN.replace("G610", "G610 é").encode("cp1252"),
         PLAIN.replace("\n", "\r\n"),
+        "Status,Name\nFail,Ops-Relu-wrong-value\nTimeout,Math-exp-hang",
         PLAIN.replace("\n", "\r").rstrip(),
         "sep=;\nName;Status\n" + PLAIN.replace(",", ";"),
         PLAIN.replace(",", "\t").replace("\n", "\t\t\n\t\t\n"),
