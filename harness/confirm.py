@@ -31,7 +31,6 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
     """Try the smallest case, then the case as first seen, then that with the cases before it."""
     worker.retire_child()
     first, signature = fault.first, fault.first.failure.signature
-    tries = _TRIES_OF_A_HANG if signature.rule == HANG.name else _TRIES
     result = Confirmed((fault.smallest.case,), fault.smallest.failure, fault.shrinking)
     # A hang can leave the device unusable, and the finding must outlive that.
     with (
@@ -40,8 +39,7 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
     ):
 
         def tried(cases: tuple[Case, ...], shrinking: str) -> Confirmed:
-            hits = [hit for _ in range(tries) if (hit := _reproduce(fresh, cases, signature))]
-            return Confirmed(cases, hits[0] if hits else first.failure, shrinking, len(hits), tries)
+            return repeat(fresh, cases, first.failure, shrinking)
 
         result = tried(result.cases, fault.shrinking)
         if not result.hits and fault.smallest.case is not first.case:
@@ -51,6 +49,12 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
             sequence = _fewest(fresh, sequence, signature, time.monotonic() + seconds)
             result = tried(sequence, "it fails only after the earlier cases")
     return result
+
+
+def repeat(worker: Worker, cases: tuple[Case, ...], failure: Failure, shrinking: str) -> Confirmed:
+    tries = _TRIES_OF_A_HANG if failure.signature.rule == HANG.name else _TRIES
+    hits = [hit for _ in range(tries) if (hit := _reproduce(worker, cases, failure.signature))]
+    return Confirmed(cases, hits[0] if hits else failure, shrinking, len(hits), tries)
 
 
 def _reproduce(worker: Worker, cases: Sequence[Case], signature: Signature) -> Failure | None:

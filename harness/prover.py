@@ -16,6 +16,7 @@ from clproof.harness.saved import case_files, fingerprint, load_cases
 from clproof.harness.search import Fault, Search
 from clproof.harness.settings import PROFILES, Settings
 from clproof.harness.text import counted, slug
+from clproof.harness.triage.inquiry import triage
 from clproof.harness.worker import Worker
 
 _MOST_NOTES = 20
@@ -111,7 +112,8 @@ class Prover:
         description = case.describe()
         if earlier:
             description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
-        self.files[name] = case_files(confirmed.cases) | case.exports()
+        triaged = triage(confirmed, self._worker, name, 2 * self.profile.shrink_seconds)
+        self.files[name] = case_files(confirmed.cases) | case.exports() | triaged.files
         self.record.findings.append(
             Finding(
                 name=name,
@@ -120,8 +122,7 @@ class Prover:
                 rule=failure.signature.rule,
                 statement=failure.statement,
                 detail=failure.detail,
-                # What does not happen again cannot be pinned on anyone.
-                verdict=failure.verdict if confirmed.hits else "undetermined",
+                verdict=triaged.verdict,
                 fatal=failure.fatal,
                 case=description,
                 size=fingerprint(case)[1],
@@ -131,5 +132,8 @@ class Prover:
                 tries=confirmed.tries,
                 options=failure.trail.options,
                 output=failure.output,
+                evidence=triaged.evidence,
+                reproducer=triaged.reproducer,
+                wrong=list(fault.first.failure.wrong),
             )
         )

@@ -13,8 +13,15 @@ from clproof.harness.errors import Exit
 @device_option
 @as_device_option
 @timeout_option
-def replay(folder: Path, device: str, as_device: str, timeout: float) -> Exit:
+@click.option(
+    "--triage",
+    "out",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="If it fails, also find out whose fault that is, and write repro.c into DIR.",
+)
+def replay(folder: Path, device: str, as_device: str, timeout: float, out: Path | None) -> Exit:
     """Run a finding's saved case again. The status is 1 if it fails."""
     from clproof.harness.replay import replay
 
-    return replay(folder, device, timeout, as_device)
+    return replay(folder, device, timeout, as_device, out)

@@ -19,6 +19,7 @@ _MOST_LINES = 60
 class Repro:
     """Without `steps`, `lacking` says why there is none."""
 
+    device: Device | None = None
     steps: Sequence[Step] = ()
     files: dict[str, bytes] = field(default_factory=dict)
     lacking: str = ""
@@ -32,14 +33,16 @@ def make_repro(worker: Worker, cases: Sequence[Case], failure: Failure, title: s
     finally:
         worker.retire_child()
     if trace.flaw:
-        return Repro(lacking=f"the case cannot be traced, as {trace.flaw}")
+        return Repro(device, lacking=f"the case cannot be traced, as {trace.flaw}")
     if not trace.steps:
-        return Repro(lacking="the case makes no call that a trace holds")
+        return Repro(device, lacking="the case makes no call that a trace holds")
     if not (
         failure.fatal or failure.signature.rule.startswith("CL_") or states_results(trace.steps)
     ):
-        return Repro(lacking="what went wrong is no result of a call that a trace holds")
-    return Repro(trace.steps, repro_files(trace.steps, _about(title, cases[-1], failure, device)))
+        return Repro(device, lacking="what went wrong is no result of a call that a trace holds")
+    return Repro(
+        device, trace.steps, repro_files(trace.steps, _about(title, cases[-1], failure, device))
+    )
 
 
 def _about(title: str, case: Case, failure: Failure, device: Device) -> str:

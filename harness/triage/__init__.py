@@ -1,0 +1,1 @@
+"""Whose fault a finding is, and the evidence for that."""

@@ -1,0 +1,182 @@
+"""Gather the evidence on one finding, the decisive kinds first, for as long as time allows."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from clproof.engine.device import Device, Listing
+from clproof.engine.discovery import survey
+from clproof.engine.errors import DeviceError
+from clproof.engine.steps import Source, Step
+from clproof.harness.case import Case, Verdict
+from clproof.harness.confirm import Confirmed
+from clproof.harness.errors import HarnessError
+from clproof.harness.outcome import HANG
+from clproof.harness.repro.making import Repro, make_repro
+from clproof.harness.repro.printing import repro_files
+from clproof.harness.repro.recording import record
+from clproof.harness.repro.running import BuildError, Reproducer
+from clproof.harness.text import printable
+from clproof.harness.triage import variations
+from clproof.harness.triage.oclgrind import find_oclgrind, simulate
+from clproof.harness.triage.verdict import Evidence, decide
+from clproof.harness.worker import Worker
+from clproof.kernels import OVERLAY_VARIABLE, source
+
+# Elsewhere than on its own device, a hang is not worth the whole timeout.
+_SECONDS_FOR_A_HANG = 10.0
+_LONGEST_RESULT = 200
+
+
+@dataclass(frozen=True)
+class Triaged:
+    verdict: Verdict
+    evidence: list[tuple[str, str]]
+    reproducer: str
+    files: dict[str, bytes]
+
+
+def triage(confirmed: Confirmed, worker: Worker, name: str, seconds: float) -> Triaged:
+    """No try starts once `seconds` have passed, and none but repro.c's own takes over a third."""
+    with ExitStack() as stack:
+        return _Inquiry(confirmed, worker, seconds, stack).conclude(name)
+
+
+class _Inquiry:
+    def __init__(
+        self, confirmed: Confirmed, worker: Worker, seconds: float, stack: ExitStack
+    ) -> None:
+        self._confirmed, self._failure, self._stack = confirmed, confirmed.failure, stack
+        *self._earlier, self._case = confirmed.cases
+        self._hangs = self._failure.signature.rule == HANG.name
+        self._deadline = time.monotonic() + seconds
+        self._patience = min(worker.timeout, _SECONDS_FOR_A_HANG if self._hangs else seconds / 3)
+        self._worker = stack.enter_context(Worker(worker.listing, worker.timeout, cold=True))
+        self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
+        self._rows: list[tuple[str, str]] = []
+
+    def conclude(self, name: str) -> Triaged:
+        hits, tries = self._confirmed.hits, self._confirmed.tries
+        again = f"fails {hits} of {tries} times" if tries else "not tried: the device was lost"
+        self._rows.append(("In fresh processes", again))
+        try:
+            repro = make_repro(self._worker, self._confirmed.cases, self._failure, name)
+        except (DeviceError, HarnessError) as error:
+            repro = Repro(lacking=f"it could not be recorded: {_first_line(error)}")
+        if self._failure.trail.options and _uses_overlay(repro.steps):
+            self._evidence.probe = False
+        label = f"none: {repro.lacking}"
+        if not repro.lacking:
+            label = self._replay(repro)
+        if hits and self._case.verdict != "driver" and not self._hangs:
+            self._vary_case(repro)
+        verdict, reason = decide(self._failure, self._evidence)
+        return Triaged(verdict, [*self._rows, (f"So: {verdict}", reason)], label, repro.files)
+
+    def _replay(self, repro: Repro) -> str:
+        device = repro.device
+        assert device
+        self._evidence.embedded_profile = device.arithmetic.embedded
+        try:
+            program = self._stack.enter_context(Reproducer(repro.files))
+        except BuildError as error:
+            return f"not run: {error}"
+        own = self._evidence.own = program.run(device, self._worker.timeout)
+        self._rows.append(("repro.c on this device", str(own)))
+        shows = own.shows(self._failure.signature.rule)
+        if self._confirmed.hits:
+            self._try("Under Oclgrind", partial(self._simulate, program, device))
+            for other in survey().devices:
+                if not other.simulated and not _same_driver(other, device):
+                    self._try(f"On {other}", partial(self._elsewhere, program, other, device))
+        for what, steps in variations.of_trace(repro.steps) if shows and not self._hangs else ():
+            self._try(what, partial(self._changed, steps, device))
+        return "reproduced" if shows else f"not reproduced: it {own}"
+
+    def _simulate(self, program: Reproducer, device: Device) -> str:
+        if not (oclgrind := find_oclgrind(device)):
+            return "not tried: Oclgrind is not installed"
+        evidence, bare = self._evidence, self._case.unguarded()
+        evidence.simulations.append(first := simulate(program, oclgrind, device, self._patience))
+        # A simulator that runs out of time has not failed.
+        if not device.simulated and first.ran.kind != "hung":
+            evidence.unrelated.append(first.ran)
+        if bare is self._case or first.proof or first.ran.kind == "hung":
+            evidence.fully_simulated = True
+            return str(first)
+        trace, outcome = record(self._worker, [*self._earlier, bare])
+        self._worker.retire_child()
+        with Reproducer(repro_files(trace.steps, "")) as exact:
+            evidence.simulations.append(second := simulate(exact, oclgrind, device, self._patience))
+        # A trace that a crash cut short leaves out calls that the first one has.
+        evidence.fully_simulated = not trace.flaw and (self._failure.fatal or not outcome.fatal)
+        return f"{second}, with exact-size buffers" if second.proof or first.clean else str(first)
+
+    def _elsewhere(self, program: Reproducer, other: Listing, device: Device) -> str:
+        if self._failure.fatal and other.kind != "cpu":
+            return "not tried: a crash could take down a device that was not asked for"
+        ran = program.run(other, self._patience)
+        if _related(other, device):
+            return f"{ran} (a related driver)"
+        self._evidence.unrelated.append(ran)
+        return str(ran)
+
+    def _changed(self, steps: Sequence[Step], device: Device) -> str:
+        with Reproducer(repro_files(steps, "")) as program:
+            return str(program.run(device, self._patience))
+
+    def _vary_case(self, repro: Repro) -> None:
+        if not (device := repro.device):
+            return
+        for what, case in self._case.variants(device).items():
+            self._try(what, partial(self._rerun, case, device))
+        if smaller := variations.with_smaller_groups(repro.steps, device):
+            what = f"With work-groups of at most {smaller.max_group_size}"
+            self._try(what, partial(self._rerun, self._case, smaller))
+
+    def _rerun(self, case: Case, device: Device) -> str:
+        with Worker(device, self._patience) as worker:
+            outcome = [worker.run(each) for each in (*self._earlier, case)][-1]
+        if outcome.unsupported:
+            return f"cannot run: {outcome.unsupported}"
+        return next((f"fails: {failure.detail}" for failure in outcome.failures.values()), "passes")
+
+    def _try(self, what: str, attempt: Callable[[], str]) -> None:
+        result = "not tried: time ran out"
+        if time.monotonic() < self._deadline:
+            try:
+                result = attempt()
+            except (BuildError, DeviceError, HarnessError) as error:
+                result = f"could not be tried: {error}"
+        self._rows.append((printable(what), _first_line(result)))
+
+
+def _first_line(text: object) -> str:
+    return printable(str(text).partition("\n")[0])[:_LONGEST_RESULT]
+
+
+def _same_driver(other: Listing, device: Listing) -> bool:
+    return (other.library, other.name) == (device.library, device.name)
+
+
+def _related(other: Listing, device: Listing) -> bool:
+    """One vendor's drivers share code, and so do all that are built on PoCL."""
+    if "PoCL" in other.version or "PoCL" in device.version:
+        return "PoCL" in other.version and "PoCL" in device.version
+    return other.platform == device.platform or other.vendor == device.vendor
+
+
+def _uses_overlay(steps: Sequence[Step]) -> bool:
+    """Whether a kernel that is not clproof's own may have run."""
+    if not (overlay := os.environ.get(OVERLAY_VARIABLE)):
+        return False
+    texts = [given.text for step in steps for given in step.arguments if isinstance(given, Source)]
+    for path in Path(overlay).glob("*.cl"):
+        with suppress(OSError, ValueError):
+            if not texts or any(source(path.stem) in text for text in texts):
+                return True
+    return False

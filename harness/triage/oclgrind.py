@@ -1,0 +1,75 @@
+"""Replay a trace under Oclgrind, which checks each access that a kernel makes."""
+
+import re
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from clproof.engine.device import Device, Listing
+from clproof.engine.discovery import survey
+from clproof.harness.repro.running import Ran, Reproducer
+from clproof.harness.text import printable
+
+_LIBRARY = "liboclgrind-rt-icd.so"
+_PROOF = re.compile(
+    r"Invalid (read|write)|data race|divergence detected|out of bounds|exceeds static"
+)
+_PLACE = re.compile(r"^\s*(Kernel: .*|At line \d+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """`complaint` is about a kernel. One of uninitialised values is no `proof`: Oclgrind also makes
+    it of sound code."""
+
+    ran: Ran
+    complaint: str = ""
+    proof: bool = False
+
+    @property
+    def clean(self) -> bool:
+        return self.ran.kind == "passed" and not self.complaint
+
+    def __str__(self) -> str:
+        if self.complaint:
+            return self.complaint
+        return "clean, and passes" if self.clean else f"no invalid access; {self.ran}"
+
+
+def find_oclgrind(like: Listing) -> Listing | None:
+    """Debian installs it without an ICD file."""
+    if listed := next((device for device in survey().devices if device.simulated), None):
+        return listed
+    if not (program := shutil.which("oclgrind")):
+        return None
+    prefix = Path(program).resolve().parent.parent
+    for library in (
+        path for lib in ("lib*", "lib*/oclgrind") for path in prefix.glob(f"{lib}/{_LIBRARY}")
+    ):
+        return replace(
+            like, name="Oclgrind", platform="Oclgrind", library=str(library), embedded=False
+        )
+    return None
+
+
+def simulate(program: Reproducer, oclgrind: Listing, like: Device, seconds: float) -> Simulated:
+    (log := program.folder / "oclgrind.log").write_bytes(b"")
+    settings = {
+        "LOG": log,
+        "DATA_RACES": 1,
+        "UNINITIALIZED": 1,
+        "MAX_ERRORS": 100,
+        "MAX_WGSIZE": like.max_group_size,
+        "LOCAL_MEM_SIZE": like.local_memory,
+    }
+    ran = program.run(oclgrind, seconds, {f"OCLGRIND_{k}": str(v) for k, v in settings.items()})
+    reports = re.split(r"\n(?=\S)", log.read_text(errors="replace").strip())
+    about_kernels = [report for report in reports if "Kernel: " in report]
+    proofs = [report for report in about_kernels if _PROOF.search(report.partition("\n")[0])]
+    for report in proofs or about_kernels:
+        what = re.sub(r" (at \w+ memory )?address 0x\w+", r" \1", report.partition("\n")[0])
+        places = [
+            place.replace("Kernel: ", "in ").replace("At", "at") for place in _PLACE.findall(report)
+        ]
+        return Simulated(ran, printable(" ".join([*what.split(), *places[:2]])), bool(proofs))
+    return Simulated(ran)

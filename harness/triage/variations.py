@@ -1,0 +1,41 @@
+"""Changes that leave a right result right, and so narrow down a wrong one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import prod
+
+from clproof.engine.device import Device, Imitation
+from clproof.engine.imitation import imitating
+from clproof.engine.steps import Sizes, Step
+
+
+def of_trace(steps: Sequence[Step]) -> Iterator[tuple[str, list[Step]]]:
+    if any(step.function.startswith("clEnqueue") for step in steps):
+        yield "With clFinish after each call", list(_finishing(steps))
+    if any(step.function == "build" for step in steps):
+        yield "Built with -cl-opt-disable", [_unoptimised(step) for step in steps]
+
+
+def with_smaller_groups(steps: Sequence[Step], device: Device) -> Device | None:
+    """The device with a limit that makes the engine choose another local size."""
+    groups = [step.arguments[2] for step in steps if step.function == "need_group"]
+    largest = max((prod(group.values) for group in groups if isinstance(group, Sizes)), default=1)
+    if largest < 2:
+        return None
+    imitation = device.imitation or Imitation("device with smaller work-groups", "", (), ())
+    limits = dict(imitation.limits) | {"MAX_WORK_GROUP_SIZE": (largest // 2,)}
+    return imitating(device, replace(imitation, limits=tuple(limits.items())))
+
+
+def _finishing(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if step.function.startswith("clEnqueue"):
+            yield Step("clFinish", step.arguments[:1])
+
+
+def _unoptimised(step: Step) -> Step:
+    if step.function != "build":
+        return step
+    source, options = step.arguments
+    return replace(step, arguments=(source, f"{options} -cl-opt-disable".strip()))
