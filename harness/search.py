@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
@@ -24,6 +26,11 @@ from clproof.harness.worker import Worker
 
 _MOST_FAULTS_IN_A_SIGNATURE = 3
 _MOST_SIGHTINGS_KEPT = 32
+# hypothesis keeps some 14 KB of each case until it returns, so a long search is cut into rounds.
+_CASES_IN_A_ROUND = 400
+
+Round: TypeAlias = Callable[[Callable[[Case], None]], None]
+"""Gives the same cases to each function that it is called with, and shrinks one that fails."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Sighting:
     size: int
     failure: Failure
     earlier: tuple[Case, ...]
+    round: Round | None = None
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -70,11 +78,14 @@ class Search:
         self._seen: Counter[Signature] = Counter()
         self._hangs: set[Signature] = set()
         self._lost = 0
-        self._rerun: Callable[[Callable[[Case], None]], None] | None = None
+        self._round: Round | None = None
 
     def generate(self, strategy: SearchStrategy[Case], examples: int, seed: int) -> None:
-        self._rerun = lambda test: _run_hypothesis(strategy, examples, seed, test)
-        self._rerun(self._visit)
+        for start in range(0, examples, _CASES_IN_A_ROUND):
+            if not self.cut_short:
+                count = min(_CASES_IN_A_ROUND, examples - start)
+                self._round = partial(_run_hypothesis, strategy, count, seed + start)
+                self._round(self._visit)
 
     def check(self, cases: Iterable[Case]) -> None:
         with suppress(_Stop):
@@ -86,7 +97,7 @@ class Search:
         for signature, sightings in self._sightings.items():
             faults: list[Fault] = []
             unexplained = list(sightings.values())
-            shrinks = self._rerun or _shrinks_itself(unexplained[0].case)
+            shrinks = self._round or _shrinks_itself(unexplained[0].case)
             for _ in range(_MOST_FAULTS_IN_A_SIGNATURE if shrinks else 1):
                 if unexplained := [s for s in unexplained if not _explains(faults, s.case)]:
                     new = self._shrunk(signature, min(unexplained, key=lambda s: s.rank), faults)
@@ -113,7 +124,7 @@ class Search:
             kept = self._sightings.setdefault(signature, {})
             known = kept.get(case.traits())
             if known is None or size < known.size:
-                kept[case.traits()] = Sighting(case, size, failure, earlier)
+                kept[case.traits()] = Sighting(case, size, failure, earlier, self._round)
             if len(kept) > _MOST_SIGHTINGS_KEPT:
                 del kept[max(kept, key=lambda traits: kept[traits].rank)]
         self._lost += outcome.fatal and not outcome.known
@@ -131,7 +142,7 @@ class Search:
         return None
 
     def _shrunk(self, signature: Signature, first: Sighting, others: list[Fault]) -> Fault:
-        if self._rerun is None and not _shrinks_itself(first.case):
+        if first.round is None and not _shrinks_itself(first.case):
             return Fault(first, first, self._seen[signature], "a fixed case")
         deadline, failing = time.monotonic() + self._profile.shrink_seconds, [first]
 
@@ -156,8 +167,8 @@ class Search:
 
         try:
             with suppress(DeviceError, _Stop):
-                if self._rerun:
-                    self._rerun(test)
+                if first.round:
+                    first.round(test)
                 else:
                     first.case.shrink(fails)
                     raise _Fails
