@@ -271,6 +271,11 @@ def test_structural_facts():
         ((branch, If(N, (Barrier(),))), False),
         ((Loop("for", "i", N, (branch, Barrier())),), False),
         ((Loop("for", "i", N, (branch, Barrier(), If(N, (Jump("break"),)))),), True),
+        ((Loop("for", "i", apply("%", N, 2), (Barrier(), branch)),), True),
+        ((Loop("for", "i", apply("%", N, 3), (Barrier(), branch)),), False),
+        ((Loop("do", "i", apply("%", N, 2), (Barrier(), branch)),), False),
+        ((Assign("a", apply(">>", N, 255)), Loop("for", "i", A, (Barrier(), branch))), True),
+        ((Assign("a", apply("+", A, 1)), Loop("for", "i", A, (Barrier(), branch))), False),
         ((If(N, (Barrier(), If(A, (show(ONE),)))),), False),
         ((If(LID, (Assign("a", ONE),)), If(N, (Barrier(), If(A, (show(ONE),))))), True),
     ]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from clproof.reference.compiler.ceilings import ceiling
 from clproof.reference.compiler.operators import CHOICE, CONNECTIVES
 from clproof.reference.compiler.syntax import (
     GID,
@@ -11,6 +12,7 @@ from clproof.reference.compiler.syntax import (
     Assign,
     Barrier,
     Block,
+    Constant,
     Expression,
     If,
     Input,
@@ -61,8 +63,8 @@ def program_facts(kernels: tuple[Kernel, ...]) -> dict[str, bool]:
 
 
 def structure(kernel: Kernel) -> dict[str, bool | int]:
-    """A barrier is `conditional` if it is in an `if` or follows a jump, and `skippable` if it is
-    conditional or in a loop."""
+    """A barrier is `conditional` if it is in an `if` or in a loop that amounts to one, or follows a
+    jump. It is `skippable` if it is conditional or in a loop."""
     placed, nodes = list(_placed(kernel.body, ())), list(walk(kernel))
     varying = _Varying(kernel, placed)
 
@@ -77,7 +79,7 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
     conditional = [
         i
         for i in barriers
-        if any(isinstance(outer, If) for outer in placed[i].around)
+        if any(_is_conditional(outer, kernel) for outer in placed[i].around)
         or any(follows(i, jump) and _may_skip(placed[jump], placed[i]) for jump in where(Jump))
     ]
     asked = {n.dimension for n in nodes if isinstance(n, Query) and n.function == "get_global_id"}
@@ -112,6 +114,14 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
         ),
         **_group_facts(kernel),
     }
+
+
+def _is_conditional(control: If | Loop, kernel: Kernel) -> bool:
+    """An optimiser makes an `if` of a loop that runs once or not at all."""
+    if isinstance(control, If):
+        return True
+    optional = control.form != "do" and not isinstance(control.bound, Constant)
+    return optional and ceiling(control.bound, kernel) == 1
 
 
 def _may_skip(jump: _Placed, barrier: _Placed) -> bool:
