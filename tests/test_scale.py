@@ -17,7 +17,7 @@ _CASES = st.builds(Misbehaving, st.just("pass"), st.integers(0, 10**9))
 
 def _search(is_wrong, count):
     def run(case, size, known_hangs):
-        return interpret(case, is_wrong(case), None, Trail(), "", ())
+        return interpret(case, bool(is_wrong(case)), None, Trail(), "", ())
 
     worker = SimpleNamespace(run=run, history=(), defects=())
     return search.Search(worker, PROFILES["quick"], count)
@@ -45,7 +45,7 @@ def test_ten_times_the_cases_keep_no_more_of_them_alive(monkeypatch):
 def test_a_fault_that_only_a_middle_round_meets_is_shrunk(monkeypatch):
     monkeypatch.setattr(search, "_CASES_IN_A_ROUND", 20)
     drawn = []
-    _search(lambda case: drawn.append(case.number) and False, bool).generate(_CASES, 40, seed=1)
+    _search(lambda case: drawn.append(case.number), bool).generate(_CASES, 40, seed=1)
     # Of all that are drawn, only the second round has this one.
     rare = max(drawn[-10:])
     run = _search(lambda case: case.number == rare, bool)
