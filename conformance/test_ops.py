@@ -1,27 +1,52 @@
 """Each op on the device, against the reference."""
 
+from collections.abc import Callable, Iterable
+
 import pytest
 
-from clproof.conformance.strategies import STRATEGIES, op_cases
+from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
-from clproof.harness.cases.op import Precision
+from clproof.conformance.strategies.totals import TOTALS, total_cases
+from clproof.engine.storage import Layout, Precision
+from clproof.harness.lacking import skip_if_lacking
 from clproof.harness.prover import Prover
 
-pytestmark = pytest.mark.parametrize("precision", ["fp32", "fp16"])
+
+def _in_each_variant(
+    names: Iterable[str], op_of: Callable[[str], str] = str, *, fp32: bool = True
+) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize(
+        ("op", "precision", "layout"),
+        [
+            (name, precision, layout)
+            for name in sorted(names)
+            for precision, layout in variants(op_of(name))
+            if fp32 or precision != "fp32"
+        ],
+    )
 
 
-@pytest.mark.parametrize("op", sorted(STRATEGIES))
-def test_generated(prover: Prover, op: str, precision: Precision) -> None:
-    prover.search(op_cases(op, precision), STRATEGIES[op].examples)
+@_in_each_variant(STRATEGIES)
+def test_generated(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    prover.search(op_cases(op, precision, layout=layout), STRATEGIES[op].examples)
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("op", sorted(STRATEGIES))
-def test_large(prover: Prover, op: str, precision: Precision) -> None:
-    prover.search(op_cases(op, precision, large=True), 3)
+@_in_each_variant(STRATEGIES)
+def test_large(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    prover.search(op_cases(op, precision, large=True, layout=layout), 3)
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("workload", LONG_SUMS)
-def test_statistical(prover: Prover, workload: str, precision: Precision) -> None:
-    prover.check(statistical_cases(workload, precision))
+@_in_each_variant(LONG_SUMS, lambda workload: workload.partition("_")[0])
+def test_statistical(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    prover.check(statistical_cases(op, precision, layout))
+
+
+@_in_each_variant(TOTALS, fp32=False)
+def test_fp16_against_fp32(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    prover.search(total_cases(op, precision, layout), 5)

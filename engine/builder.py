@@ -1,17 +1,18 @@
 """What an op's launcher works with: operands, and a builder that records kernel launches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import TypeAlias
 
 import numpy as np
 
-from clproof.engine.errors import DeviceLimitError
+from clproof.engine.errors import DeviceLimitError, TooLargeError
+from clproof.engine.fusion import Chain
 from clproof.engine.handles import Kernel
 from clproof.engine.memory import Slot
 from clproof.engine.runtime import Runtime
-from clproof.engine.storage import as_stored, c_name, storage_type, type_defines
+from clproof.engine.storage import HALF, NATIVE, as_stored, c_name, storage_type, type_defines
 from clproof.reference.graph import Node
 from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_shape
 
@@ -59,18 +60,35 @@ class Copy:
 Step: TypeAlias = Launch | Copy
 
 
+@dataclass(frozen=True)
 class Builder:
     """Records the steps of one node. `file` is the kernel file of the op's family."""
 
-    def __init__(
-        self, runtime: Runtime, precision: str, node: Node, file: str, steps: list[Step]
-    ) -> None:
-        self.runtime, self.precision, self.node, self.file = runtime, precision, node, file
-        self._steps = steps
+    runtime: Runtime
+    precision: str
+    node: Node
+    file: str
+    steps: list[Step]
+    chain: Chain | None = None
+    """The nodes after this one that its kernel may take on."""
+    defines: Mapping[str, object] = field(default_factory=dict)
+    trailing: tuple[Parameter, ...] = ()
+    """Parameters that each launch gets after its own."""
 
     def using(self, file: str) -> "Builder":
         """A builder of the same node that launches another family's kernels."""
-        return Builder(self.runtime, self.precision, self.node, file, self._steps)
+        return Builder(self.runtime, self.precision, self.node, file, self.steps, self.chain)
+
+    def defining(self, name: str) -> "Builder":
+        return replace(self, defines={**self.defines, name: 1})
+
+    def fusing(self, y: Operand, channel_axis: int | None) -> "Builder":
+        """A builder whose kernels end in kernels/epilogue.cl, if the next nodes allow it."""
+        epilogue = self.chain and self.chain.take(y.shape, y.storage, channel_axis)
+        if not epilogue:
+            return self
+        tables = self.constant(epilogue.program), self.constant(epilogue.numbers, np.float32)
+        return replace(self.defining("FUSED"), trailing=(*tables, len(epilogue.program)))
 
     def storage(self, dtype: DType) -> DType:
         return storage_type(dtype, self.precision)
@@ -99,7 +117,7 @@ class Builder:
             raise DeviceLimitError("the device has no 64-bit integers (cles_khr_int64)")
         limit = device.max_allocation
         if prod(slot.shape) > MAX_ELEMENTS or slot.nbytes > limit:
-            raise DeviceLimitError(
+            raise TooLargeError(
                 f"{slot.label} ({format_shape(slot.shape)}) is past the limit for one tensor: "
                 f"{MAX_ELEMENTS:,} elements, and {limit:,} bytes on this device"
             )
@@ -115,7 +133,7 @@ class Builder:
     def copied(self, x: Operand) -> Operand:
         y = self.output(x.shape, x.storage)
         if x.size:
-            self._steps.append(Copy(self.node, (x.slot, y.slot)))
+            self.steps.append(Copy(self.node, (x.slot, y.slot)))
         return y
 
     def launch(
@@ -145,9 +163,9 @@ class Builder:
     ) -> None:
         """Run a kernel that needs work-groups of exactly `group` work-items."""
         if groups:
-            arguments = tuple(map(_argument, parameters))
-            kernel = self.runtime.kernel(self.file, name, {**type_defines(storage), **defines})
-            self._steps.append(Launch(self.node, kernel, arguments, groups * group, group))
+            arguments = tuple(map(_argument, (*parameters, *self.trailing)))
+            kernel = self.runtime.kernel(self.file, name, self._all_defines(storage, defines))
+            self.steps.append(Launch(self.node, kernel, arguments, groups * group, group))
 
     def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
         """Whether the device, and this kernel on it, allow work-groups of that size."""
@@ -156,7 +174,11 @@ class Builder:
         return allowed and group <= self.widest_group(name, storage, defines)
 
     def widest_group(self, name: str, storage: DType, defines: Mapping[str, object]) -> int:
-        return self.runtime.widest_group(self.file, name, {**type_defines(storage), **defines})
+        return self.runtime.widest_group(self.file, name, self._all_defines(storage, defines))
+
+    def _all_defines(self, storage: DType, defines: Mapping[str, object]) -> dict[str, object]:
+        native = {"NATIVE_HALF": 1} if self.precision == NATIVE and storage == HALF else {}
+        return {**type_defines(storage), **native, **self.defines, **defines}
 
 
 def _argument(parameter: Parameter) -> Slot | np.generic | Array:

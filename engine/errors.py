@@ -30,5 +30,9 @@ class DeviceLimitError(UnsupportedError):
     """The work needs more than this device offers."""
 
 
+class TooLargeError(DeviceLimitError):
+    """A tensor or a model does not fit the device. The host is not tried: it is seldom larger."""
+
+
 class TensorError(RuntimeError):
     """A tensor was used in a way that its state does not allow. Nothing was changed."""

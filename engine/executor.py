@@ -1,12 +1,15 @@
 """Run a graph stage by stage, with a plan for each set of shapes."""
 
+from collections import ChainMap
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 
 from clproof.engine.memory import Allocator
-from clproof.engine.plan import Plan, Weights
-from clproof.engine.planner import live_names, plan_stage, static_inputs
+from clproof.engine.options import Options
+from clproof.engine.plan import Observer, Plan, Weights
+from clproof.engine.planner import plan_stage
 from clproof.engine.runtime import Runtime
+from clproof.engine.schedule import Schedule
+from clproof.engine.stage import Placement, Snapshot
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
 from clproof.reference.shapes import Array
@@ -16,21 +19,30 @@ _PLANS_FOR_EACH_STAGE = 4
 
 
 class Executor:
+    """`options` may be a precision alone."""
+
     def __init__(
-        self, graph: Graph, runtime: Runtime, allocator: Allocator, precision: str, fallback: bool
+        self,
+        graph: Graph,
+        runtime: Runtime,
+        allocator: Allocator,
+        options: Options | str,
+        fallback: bool,
     ) -> None:
-        self.graph = _folded(graph)
+        self.options = Options(options) if isinstance(options, str) else options
+        self.options.check(runtime)
+        self.schedule = Schedule(graph)
+        self.graph = self.schedule.graph
         self.on_host: dict[Node, str] = {}
         """The nodes that ran on the reference, with the reason."""
         self.last_run: list[Plan | Node] = []
-        self._runtime, self._allocator = runtime, allocator
-        self._precision, self._fallback = precision, fallback
-        self._static = {name for node in self.graph.nodes for name in static_inputs(node)}
+        self._runtime, self._allocator, self._fallback = runtime, allocator, fallback
         self._plans: dict[int, dict[Hashable, Plan]] = {}
         self._weights: Weights = {}
 
-    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        graph, position = self.graph, 0
+    def run(self, feeds: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
+        """`observe` is shown each group as it ends. The plan is the same with it and without."""
+        graph, position, last_use = self.graph, 0, self.schedule.last_use
         values = graph.checked_feeds(feeds)
         self.last_run = []
         while position < len(graph.nodes):
@@ -38,17 +50,13 @@ class Executor:
             stage = plan.stage
             if stage.refusal and not self._fallback:
                 raise type(stage.refusal)(f"{stage.refusal}, and fallback is off")
-            values |= plan.run(values)
+            values |= plan.run(values, observe)
             self.last_run.append(plan)
             position = stage.stop
             if stage.refusal:
-                node = graph.nodes[position]
-                values |= run_node(node, {**graph.constants, **values})
-                self.on_host[node] = str(stage.refusal)
-                self.last_run.append(node)
+                values |= self._fall_back(graph.nodes[position], values, stage.refusal, observe)
                 position += 1
-            needed = live_names(graph, position)
-            values = {name: array for name, array in values.items() if name in needed}
+            values = {name: array for name, array in values.items() if last_use[name] >= position}
         return graph.results(values)
 
     def close(self) -> None:
@@ -58,27 +66,28 @@ class Executor:
         while self._weights:
             self._allocator.release(self._weights.popitem()[1])
 
+    def _fall_back(
+        self, node: Node, values: dict[str, Array], refusal: Exception, observe: Observer | None
+    ) -> dict[str, Array]:
+        known = ChainMap(values, dict(self.graph.constants))
+        outputs = run_node(node, known)
+        self.on_host[node] = str(refusal)
+        self.last_run.append(node)
+        if observe:
+            placement = Placement((node,), "host", str(refusal).removeprefix(f"{node}: "))
+            observe(Snapshot(placement, {n: known[n] for n in node.inputs if n}, outputs))
+        return outputs
+
     def _plan(self, position: int, values: Mapping[str, Array]) -> Plan:
         key = frozenset(
-            (name, array.shape, array.tobytes() if name in self._static else None)
+            (name, array.shape, array.tobytes() if name in self.schedule.deciding else None)
             for name, array in values.items()
         )
         plans = self._plans.setdefault(position, {})
         if (plan := plans.pop(key, None)) is None:
             if len(plans) >= _PLANS_FOR_EACH_STAGE:
                 plans.pop(next(iter(plans))).release()
-            stage = plan_stage(self._runtime, self.graph, position, values, self._precision)
+            stage = plan_stage(self._runtime, self.schedule, position, values, self.options)
             plan = Plan(stage, self._allocator, self._weights)
         plans[key] = plan
         return plan
-
-
-def _folded(graph: Graph) -> Graph:
-    """Compute once, on the host, every node that depends only on constants."""
-    constants, nodes = dict(graph.constants), []
-    for node in graph.nodes:
-        if all(name in constants for name in filter(None, node.inputs)):
-            constants |= run_node(node, constants)
-        else:
-            nodes.append(node)
-    return replace(graph, constants=constants, nodes=tuple(nodes))

@@ -10,8 +10,9 @@ import numpy as np
 
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DriverError
-from clproof.engine.handles import Buffer
-from clproof.engine.memory import Allocator, Slot
+from clproof.engine.handles import Buffer, Image
+from clproof.engine.memory import WHOLE_IMAGE, Allocator, Slot
+from clproof.engine.pixels import image_size
 from clproof.reference.shapes import Array, DType
 
 # nan, huge: guard bytes on both sides, which read as NaN or as the largest finite number. Both are
@@ -50,6 +51,7 @@ class CheckedAllocator(Allocator):
         super().__init__(driver)
         self._guarding = guarding
         self._watched: dict[Buffer, _Watched] = {}
+        self._images: dict[Image, Slot] = {}
 
     def allocate(self, slot: Slot) -> Buffer:
         alignment, size = self.driver.device.base_alignment, max(slot.nbytes, 1)
@@ -70,6 +72,17 @@ class CheckedAllocator(Allocator):
         self._watched[buffer] = _Watched(slot, whole, start, expected)
         return buffer
 
+    def allocate_image(self, slot: Slot) -> Image:
+        image = super().allocate_image(slot)
+        poison = np.tile(_poison(slot.storage), slot.nbytes // slot.storage.itemsize)
+        try:
+            self.driver.write_image(image, poison, image_size(slot.shape), WHOLE_IMAGE)
+        except DriverError:
+            self.driver.release(image)
+            raise
+        self._images[image] = slot
+        return image
+
     def write(self, buffer: Buffer, data: Array) -> None:
         watched = self._watched[buffer]
         if data.size:
@@ -82,19 +95,26 @@ class CheckedAllocator(Allocator):
         if into.size:
             self.driver.read(watched.whole, into, watched.start)
 
-    def release(self, buffer: Buffer) -> None:
+    def release(self, memory: Buffer | Image) -> None:
+        if isinstance(memory, Image):
+            del self._images[memory]
+            self.driver.release(memory)
+            return
         if self._guarding == "fenced":
             # The host memory goes with the buffer, so no kernel may still be using it.
             with suppress(DriverError):
                 self.driver.finish()
-        whole = self._watched.pop(buffer).whole
-        self.driver.release(buffer)
-        if whole != buffer:
+        whole = self._watched.pop(memory).whole
+        self.driver.release(memory)
+        if whole != memory:
             self.driver.release(whole)
 
     def inspect(self) -> list[Damage]:
         """Read every live buffer back, and say what is wrong with it."""
-        return [damage for watched in self._watched.values() for damage in self._damage(watched)]
+        found = [damage for watched in self._watched.values() for damage in self._damage(watched)]
+        for image, slot in self._images.items():
+            found += _unwritten(slot, self.read_image(image, slot))
+        return found
 
     def _damage(self, watched: _Watched) -> list[Damage]:
         slot, start, found = watched.slot, watched.start, []
@@ -110,15 +130,20 @@ class CheckedAllocator(Allocator):
         if not slot.scratch and inside.any():
             first = changed[inside][0] // slot.storage.itemsize
             found.append(Damage("input", f"{slot.label} changed, first at flat element {first}"))
-        # An integer may equal the poison by right; a wrong one is caught by its value.
-        if slot.scratch and slot.storage.kind in "fb":
-            poison = _poison(slot.storage)
-            left = np.flatnonzero(actual[start : start + slot.nbytes].view(poison.dtype) == poison)
-            if left.size:
-                first = list(map(int, np.unravel_index(left[0], slot.shape)))
-                detail = f"{left.size:,} elements of {slot.label} were never written, first {first}"
-                found.append(Damage("unwritten", detail))
-        return found
+        return found + _unwritten(slot, actual[start : start + slot.nbytes])
+
+
+def _unwritten(slot: Slot, contents: Array) -> list[Damage]:
+    # An integer may equal the poison by right; a wrong one is caught by its value.
+    if not slot.scratch or slot.storage.kind not in "fb":
+        return []
+    poison = _poison(slot.storage)
+    left = np.flatnonzero(contents.view(poison.dtype) == poison)
+    if not left.size:
+        return []
+    first = list(map(int, np.unravel_index(left[0], slot.shape)))
+    detail = f"{left.size:,} elements of {slot.label} were never written, first {first}"
+    return [Damage("unwritten", detail)]
 
 
 def _poison(storage: DType) -> Array:

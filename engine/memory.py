@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
+
 from clproof.engine.driver import Driver
-from clproof.engine.handles import Buffer
+from clproof.engine.handles import Buffer, Image, Rectangle
+from clproof.engine.pixels import image_format, image_size, unpacked
 from clproof.reference.shapes import Array, DType, Shape
+
+WHOLE_IMAGE = Rectangle((0, 0))
 
 
 @dataclass(eq=False)
@@ -21,10 +26,13 @@ class Slot:
     """Whether it holds a constant of the model, of which every plan uses one copy."""
     alarm: str = ""
     """What is wrong with the data if a kernel sets this slot, which holds one zero."""
+    image: bool = False
+    """Only kernels fill an image."""
 
     @property
     def nbytes(self) -> int:
-        return prod(self.shape) * self.storage.itemsize
+        elements = 4 * prod(image_size(self.shape)) if self.image else prod(self.shape)
+        return elements * self.storage.itemsize
 
     @property
     def scratch(self) -> bool:
@@ -44,6 +52,14 @@ class Allocator:
         # OpenCL has no empty buffer.
         return self.driver.create_buffer(max(slot.nbytes, 1))
 
+    def allocate_image(self, slot: Slot) -> Image:
+        return self.driver.create_image(image_size(slot.shape), image_format(slot.storage))
+
+    def read_image(self, image: Image, slot: Slot) -> Array:
+        pixels = np.empty(slot.nbytes // slot.storage.itemsize, slot.storage)
+        self.driver.read_image(image, pixels, image_size(slot.shape), WHOLE_IMAGE)
+        return unpacked(pixels, slot.shape)
+
     def write(self, buffer: Buffer, data: Array) -> None:
         if data.size:
             self.driver.write(buffer, data)
@@ -52,5 +68,5 @@ class Allocator:
         if into.size:
             self.driver.read(buffer, into)
 
-    def release(self, buffer: Buffer) -> None:
-        self.driver.release(buffer)
+    def release(self, memory: Buffer | Image) -> None:
+        self.driver.release(memory)

@@ -1,19 +1,22 @@
 """A stage with its memory allocated and its kernels' arguments set, so that a run only enqueues."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from clproof.engine.builder import Launch
-from clproof.engine.handles import Buffer
+from clproof.engine.builder import Launch, Operand, Step
+from clproof.engine.errors import TooLargeError
+from clproof.engine.handles import Buffer, Image
 from clproof.engine.memory import Allocator, Slot
-from clproof.engine.planner import Stage
+from clproof.engine.reuse import owners
+from clproof.engine.stage import Snapshot, Stage
 from clproof.engine.storage import as_stored
 from clproof.reference import ModelError
 from clproof.reference.shapes import Array, DType
 
-Weights = dict[tuple[str, DType], Buffer]
+Weights: TypeAlias = dict[tuple[str, DType], Buffer]
+Observer: TypeAlias = Callable[[Snapshot], None]
 
 
 class Plan:
@@ -23,11 +26,13 @@ class Plan:
         self.stage = stage
         self._allocator, self._driver, self._weights = allocator, allocator.driver, weights
         self._buffers: dict[Slot, Buffer] = {}
-        self._owned: list[Buffer] = []
+        self._images: dict[Slot, Image] = {}
+        self._owned: list[Buffer | Image] = []
         try:
             self._place_slots()
+            memory: dict[Slot, Buffer | Image] = {**self._buffers, **self._images}
             for step in self._launches():
-                arguments = [self._buffers[a] if isinstance(a, Slot) else a for a in step.arguments]
+                arguments = [memory[a] if isinstance(a, Slot) else a for a in step.arguments]
                 self._driver.set_arguments(step.kernel, *arguments)
         except BaseException:
             self.release()
@@ -35,21 +40,17 @@ class Plan:
         self._feeds = [(slot.feed, slot) for slot in self._buffers if slot.feed is not None]
         self._alarms = [slot for slot in self._buffers if slot.alarm]
 
-    def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, values: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
         for name, slot in self._feeds:
             self._allocator.write(self._buffers[slot], as_stored(values[name], slot.storage))
-        for step in self.stage.steps:
-            if isinstance(step, Launch):
-                self._driver.launch(step.kernel, (step.size,), (step.group,))
-            else:
-                source, target = step.arguments
-                self._driver.copy(self._buffers[source], self._buffers[target], target.nbytes)
-        self._check_alarms()
-        results = {}
+        if observe:
+            self._run_observed(values, observe)
+        else:
+            self._enqueue(self.stage.steps)
+            self._check_alarms(self._alarms)
+        results = {name: array.copy() for name, array in self.stage.known.items()}
         for name, (operand, dtype) in self.stage.results.items():
-            stored = np.empty(operand.shape, operand.storage)
-            self._allocator.read(self._buffers[operand.slot], stored)
-            results[name] = stored.astype(dtype, copy=False)
+            results[name] = self._read(operand, values).astype(dtype, copy=False)
         return results
 
     def release(self) -> None:
@@ -59,16 +60,47 @@ class Plan:
             self._allocator.release(self._owned.pop())
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"{step.node}: {step.kernel.name}, {step.size // step.group} x {step.group} work-items"
-            if isinstance(step, Launch)
-            else f"{step.node}: copy of {step.arguments[1].nbytes} bytes"
-            for step in self.stage.steps
-        )
+        lines = []
+        for group in self.stage.groups:
+            placement = group.placement
+            lines += [f"{placement}: {_described(step)}" for step in group.steps]
+            if placement.why:
+                place = "on the host" if placement.where == "host" else "in buffers"
+                lines.append(f"{placement}: {place}, since {placement.why}")
+        return "\n".join(lines)
 
-    def _check_alarms(self) -> None:
+    def _enqueue(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Launch):
+                self._driver.launch(step.kernel, (step.size,), (step.group,))
+            else:
+                source, target = step.arguments
+                self._driver.copy(self._buffers[source], self._buffers[target], target.nbytes)
+
+    def _run_observed(self, values: Mapping[str, Array], observe: Observer) -> None:
+        for group in self.stage.groups:
+            inputs = {name: self._read(x, values) for name, x in group.inputs.items()}
+            self._enqueue(group.steps)
+            slots = {a for step in group.steps for a in step.arguments if isinstance(a, Slot)}
+            self._check_alarms([slot for slot in self._alarms if slot in slots])
+            outputs = {name: self._read(y, values) for name, y in group.outputs.items()}
+            observe(Snapshot(group.placement, inputs, outputs))
+
+    def _read(self, x: Operand | Array, values: Mapping[str, Array]) -> Array:
+        if not isinstance(x, Operand):
+            return x
+        if x.slot in self._images:
+            return self._allocator.read_image(self._images[x.slot], x.slot)
+        if x.slot in self._buffers:
+            self._allocator.read(self._buffers[x.slot], stored := np.empty(x.shape, x.storage))
+            return stored
+        # No kernel reads it, or only a copy in another order.
+        unsent = values[x.slot.feed or ""] if x.slot.data is None else x.slot.data
+        return as_stored(unsent, x.storage).reshape(x.shape)
+
+    def _check_alarms(self, alarms: Sequence[Slot]) -> None:
         raised = []
-        for slot in self._alarms:
+        for slot in alarms:
             self._allocator.read(self._buffers[slot], flag := np.empty(1, np.int32))
             if flag[0]:
                 self._allocator.write(self._buffers[slot], np.zeros_like(flag))
@@ -80,28 +112,36 @@ class Plan:
         return [step for step in self.stage.steps if isinstance(step, Launch)]
 
     def _place_slots(self) -> None:
-        """Give each slot a buffer; a scratch slot takes one that an earlier slot is done with."""
-        uses = [[a for a in step.arguments if isinstance(a, Slot)] for step in self.stage.steps]
-        uses.append([operand.slot for operand, _ in self.stage.results.values()])
-        last_use = {slot: index for index, slots in enumerate(uses) for slot in slots}
-        free: dict[int, list[Buffer]] = defaultdict(list)
-        for index, slots in enumerate(uses):
-            for slot in slots:
-                if slot not in self._buffers:
-                    self._buffers[slot] = self._buffer_for(slot, free)
-            for slot in dict.fromkeys(slots):
-                if slot.scratch and last_use[slot] == index and self._allocator.reuses:
-                    free[self._buffers[slot].size].append(self._buffers[slot])
+        owner = owners(self.stage, self._allocator.reuses)
+        needed = sum(slot.nbytes for slot in set(owner.values()))
+        if needed > (memory := self._driver.device.global_memory):
+            raise TooLargeError(
+                f"at these shapes the model needs {needed:,} bytes; the device has {memory:,}"
+            )
+        for slot, first in owner.items():
+            if slot.image:
+                self._images[slot] = self._images.get(first) or self._image_for(slot)
+            else:
+                self._buffers[slot] = self._buffers.get(first) or self._buffer_for(slot)
 
-    def _buffer_for(self, slot: Slot, free: Mapping[int, list[Buffer]]) -> Buffer:
+    def _image_for(self, slot: Slot) -> Image:
+        self._owned.append(image := self._allocator.allocate_image(slot))
+        return image
+
+    def _buffer_for(self, slot: Slot) -> Buffer:
         key = (slot.label, slot.storage)
         if slot.shared and key in self._weights:
             return self._weights[key]
-        if slot.scratch and (sizes := [n for n in free if n >= slot.nbytes and free[n]]):
-            return free[min(sizes)].pop()
         self._owned.append(buffer := self._allocator.allocate(slot))
         if slot.data is not None:
             self._allocator.write(buffer, as_stored(slot.data, slot.storage))
         if slot.shared:
-            self._weights[key] = self._owned.pop()
+            self._owned.pop()
+            self._weights[key] = buffer
         return buffer
+
+
+def _described(step: Step) -> str:
+    if isinstance(step, Launch):
+        return f"{step.kernel.name}, {step.size // step.group} x {step.group} work-items"
+    return f"copy of {step.arguments[1].nbytes} bytes"

@@ -31,7 +31,9 @@ class Runtime:
 
     def kernel(self, file: str, name: str, defines: Mapping[str, object]) -> Kernel:
         """A new kernel object, which the caller releases. Its program is built only once."""
-        options = " ".join(["-cl-std=CL1.2", *(f"-D{key}={v}" for key, v in defines.items())])
+        # The default is 1.2 as well, and PoCL 7 declares no image functions if it is asked for.
+        language = [] if "IMAGES" in defines else ["-cl-std=CL1.2"]
+        options = " ".join([*language, *(f"-D{key}={v}" for key, v in defines.items())])
         return self.programs.kernel(file, name, options)
 
     def widest_group(self, file: str, name: str, defines: Mapping[str, object]) -> int:

@@ -8,6 +8,7 @@ from typing import Self
 
 from clproof.engine.executor import Executor
 from clproof.engine.memory import Allocator
+from clproof.engine.options import Options
 from clproof.engine.plan import Plan
 from clproof.engine.preferences import REFERENCE, Preferences, ReferenceExecutor, choose
 from clproof.engine.programs import Builds
@@ -46,8 +47,8 @@ class Session:
         self.builds = self._runtime.programs.builds if self._runtime else Builds()
         self._executor: Executor | ReferenceExecutor = ReferenceExecutor(graph)
         if self._runtime:
-            allocator = Allocator(self._runtime.driver)
-            self._executor = Executor(graph, self._runtime, allocator, precision, fallback)
+            allocator, options = Allocator(self._runtime.driver), Options(precision, layout)
+            self._executor = Executor(graph, self._runtime, allocator, options, fallback)
         self._lock = threading.Lock()
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:

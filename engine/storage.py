@@ -1,12 +1,17 @@
 """How each precision stores a tensor on the device, and how kernels are told."""
 
+from typing import Literal, TypeAlias, get_args
+
 import numpy as np
 
 from clproof.reference import UnsupportedError
 from clproof.reference.shapes import Array, DType
 
-PRECISIONS = ("fp32", "fp16")
-LAYOUTS = ("buffer",)
+Precision: TypeAlias = Literal["fp32", "fp16", "fp16-native"]
+Layout: TypeAlias = Literal["buffer", "image"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+NATIVE = "fp16-native"
 
 FLOAT = np.dtype(np.float32)
 HALF = np.dtype(np.float16)
@@ -14,14 +19,14 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
 def storage_type(dtype: DType, precision: str, *, wide: bool = False) -> DType:
-    """`fp16` stores floats as halves; `fp32` leaves every tensor in the model's type."""
+    """`fp32` leaves every tensor in the model's type; the others store floats as halves."""
     if dtype.kind not in "biuf" or dtype == np.float64:
         raise UnsupportedError(f"no kernel takes {dtype}")
     if dtype.kind != "f":
         return dtype
     if wide:
         return FLOAT
-    return HALF if precision == "fp16" else dtype
+    return dtype if precision == "fp32" else HALF
 
 
 def as_stored(array: Array, storage: DType) -> Array:

@@ -56,6 +56,8 @@ class Judgement:
     share: float = 0.0
     notes: list[str] = field(default_factory=list)
     figures: dict[str, str] = field(default_factory=dict)
+    narrowed: "Case | None" = None
+    """A part of the case that should show the same violations."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
 
     verdict: ClassVar[Verdict] = "undetermined"
     """Whose fault a wrong result is. Only a probe that leaves out the engine can say `driver`."""
+    timed_by_step: ClassVar[bool] = False
+    """Whether the timeout starts anew with each step that the case marks."""
 
     def execute(self, rig: Rig) -> Any:
         """Run on the device, in the child, and return what was observed."""

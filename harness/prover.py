@@ -1,7 +1,7 @@
 """The `prover` fixture: what a test in a suite hands its cases to."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from hypothesis.strategies import SearchStrategy
@@ -29,6 +29,7 @@ class Prover:
         self.record = record
         self.files: dict[str, dict[str, bytes]] = {}
         self.profile = PROFILES[settings.profile]
+        self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
         self._worker, self._scope = worker, scope
         self._seeds = hashlib.sha256(f"{settings.seed} {record.name}".encode())
 
@@ -61,6 +62,7 @@ class Prover:
             self.record.notes.append(text)
 
     def _count(self, outcome: Outcome) -> None:
+        self.on_outcome(outcome)
         record, judgement = self.record, outcome.judgement
         if outcome.unsupported:
             record.unsupported += 1

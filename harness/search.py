@@ -127,6 +127,8 @@ class Search:
                 kept[case.traits()] = Sighting(case, size, failure, earlier, self._round)
             if len(kept) > _MOST_SIGHTINGS_KEPT:
                 del kept[max(kept, key=lambda traits: kept[traits].rank)]
+        if outcome.failures and outcome.judgement.narrowed:
+            self._visit(outcome.judgement.narrowed)
         self._lost += outcome.fatal and not outcome.known
         if self._lost >= self._profile.lost_children:
             self.cut_short = True

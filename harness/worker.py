@@ -70,7 +70,11 @@ class Worker:
         child, device = self._started()
         patience = max(_LEAST_PATIENCE, 3 * max(self._recent_seconds, default=0.0))
 
+        steps_begun: dict[int, float] = {-1: 0.0}
+
         def give_up(waited: float) -> bool:
+            if case.timed_by_step:
+                waited -= steps_begun.setdefault(child.trail().step, waited)
             if waited < min(patience, self.timeout):
                 return False
             trail = child.trail()

@@ -1,10 +1,22 @@
 // Every program is built for one storage type, -DT=<type>, with a flag for its kind.
-// Half is only stored: arithmetic is in float, so no extension is needed.
+// Half is only stored, which needs no extension. With NATIVE_HALF the device's own type carries it
+// to and from float, and with HALF_ARITHMETIC it is never widened.
 
 #define JOIN_TOKENS(a, b) a##b
 #define JOIN(a, b) JOIN_TOKENS(a, b)
 
-#ifdef HALF_STORAGE
+#ifdef NATIVE_HALF
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
+#if defined(NATIVE_HALF) && !defined(HALF_ARITHMETIC)
+typedef float Scalar;
+typedef float4 Vector;
+#define load(p, i) ((float)(p)[i])
+#define load4(p, i) convert_float4(vload4(0, (p) + (i)))
+#define store(value, p, i) ((p)[i] = convert_half_rte(value))
+#define store4(value, p, i) vstore4(convert_half4_rte(value), 0, (p) + (i))
+#elif defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
 typedef float Scalar;
 typedef float4 Vector;
 #define load(p, i) vload_half(i, p)

@@ -1,4 +1,5 @@
 #include "common.cl"
+#include "epilogue.cl"
 #include "tile.cl"
 
 // Convolution as an implicit matrix product, for each image and group: a row is an output channel,
@@ -11,7 +12,8 @@
 TILED void conv_tiled(global const T *x, global const T *w, global const T *bias, global T *y,
                       global const int4 *taps, global const int *weight_at, int groups, int rows,
                       int terms, int4 image, int4 positions, int4 strides, int4 y_steps,
-                      int x_group_size, int w_group_size, int w_row_size, int y_plane_size) {
+                      int x_group_size, int w_group_size, int w_row_size,
+                      int y_plane_size EPILOGUE_PARAMETERS) {
     LOCAL_TILE(left, TILE_M);
     LOCAL_TILE(right, TILE_N);
     int columns = positions.x * positions.y * positions.z;
@@ -54,6 +56,7 @@ TILED void conv_tiled(global const T *x, global const T *w, global const T *bias
         int row = origin.x + block_row() + i;
         if (row >= rows) continue;
         float4 result = row_of(&sums, i) + load(bias, group * rows + row);
+        result = finished(result, group * rows + row, 0);
         int plane = (origin.z * rows + row) * y_plane_size;
         if (columns == y_plane_size) {
             store_up_to4(result, y, plane + column, count);
@@ -82,7 +85,8 @@ float4 load_padded(global const T *x, int start, int column, int stride, int wid
 // Each input channel makes `multiplier` output channels. A work-item computes four outputs of a row.
 kernel void conv_depthwise(int items, global const T *x, global const T *w, global const T *bias,
                            global T *y, int channels, int multiplier, int4 image, int4 positions,
-                           int4 window, int4 strides, int4 dilations, int4 before) {
+                           int4 window, int4 strides, int4 dilations,
+                           int4 before EPILOGUE_PARAMETERS) {
     int item = get_global_id(0);
     if (item >= items) return;
     int4 quads = (int4)(positions.xy, (positions.z + 3) / 4, 0);
@@ -106,5 +110,6 @@ kernel void conv_depthwise(int items, global const T *x, global const T *w, glob
         }
     }
     int y_start = plane * positions.x * positions.y * positions.z;
+    sum = finished(sum, channel, 0);
     store_up_to4(sum, y, y_start + ravel(position, positions), positions.z - position.z);
 }

@@ -1,4 +1,5 @@
 #include "common.cl"
+#include "epilogue.cl"
 #include "tile.cl"
 
 // Copy TILE_K terms of `width` lines into `tile`, with zeros past the matrix's `lines` and `terms`.
@@ -27,7 +28,8 @@ void fill_tile(local float *tile, int width, global const T *matrix, int start, 
 // a, b and c. Each `strides` holds the steps of a row and of a column.
 TILED void matmul_tiled(global const T *a, global const T *b, global const T *c, global T *y,
                         global const int4 *starts, int rows, int columns, int terms,
-                        int2 a_strides, int2 b_strides, int2 c_strides, float alpha, float beta) {
+                        int2 a_strides, int2 b_strides, int2 c_strides, float alpha,
+                        float beta EPILOGUE_PARAMETERS) {
     LOCAL_TILE(left, TILE_M);
     LOCAL_TILE(right, TILE_N);
     int3 origin = tile_origin(rows, columns);
@@ -57,6 +59,6 @@ TILED void matmul_tiled(global const T *a, global const T *b, global const T *c,
             int at = start.z + row * c_strides.x;
             result += beta * (c_strides.y ? load_up_to4(c, at + column, count) : (float4)(load(c, at)));
         }
-        store_up_to4(result, y, (origin.z * rows + row) * columns + column, count);
+        store_up_to4(finished(result, column, 1), y, (origin.z * rows + row) * columns + column, count);
     }
 }

@@ -8,24 +8,29 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import checker, defs, helper, numpy_helper
 
 from clproof.reference.errors import ModelError, UnsupportedError, require
+from clproof.reference.expansion import DEFAULT_DOMAINS, expanded, refuse_foreign_ops
+from clproof.reference.files import read_file
 from clproof.reference.graph import Graph, InputType, Node
 from clproof.reference.ops import OPS
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, limited
 
 Model: TypeAlias = str | os.PathLike[str] | onnx.ModelProto
 
 OLDEST_OPSET = 11
-_DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+def read(model: Model) -> onnx.ModelProto:
+    """The model with its weights, in terms of the ops that clproof implements."""
+    proto = model if isinstance(model, onnx.ModelProto) else read_file(Path(model))
+    require(proto.graph.output, "the model has no outputs")
+    return expanded(proto, _opset(proto))
 
 
 def load(model: Model) -> Graph:
-    proto = model if isinstance(model, onnx.ModelProto) else _read(Path(model))
-    require(proto.graph.output, "the model has no outputs")
-    _refuse_unknown_ops(proto.graph)
+    proto = read(model)
     opset = _opset(proto)
     constants = {tensor.name: _array(tensor) for tensor in proto.graph.initializer}
     constants |= {sparse.values.name: _dense(sparse) for sparse in proto.graph.sparse_initializer}
@@ -54,21 +59,10 @@ def load(model: Model) -> Graph:
     return Graph(inputs, constants, _needed(nodes, outputs), outputs)
 
 
-def _read(path: Path) -> onnx.ModelProto:
-    try:
-        proto = onnx.load(path, format="protobuf")
-    except OSError as error:
-        raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    except DecodeError:
-        raise ModelError(f"{path} is not an ONNX model, or is cut short") from None
-    except (checker.ValidationError, ValueError) as error:
-        raise ModelError(f"cannot load the external weights of {path}: {error}") from None
-    require(proto.HasField("graph"), f"{path} is empty, or is not an ONNX model")
-    return proto
-
-
 def _opset(proto: onnx.ModelProto) -> int:
-    versions = [entry.version for entry in proto.opset_import if entry.domain in _DEFAULT_DOMAINS]
+    versions = [entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAINS]
+    if not versions:
+        refuse_foreign_ops(proto)
     require(versions, "the model names no opset")
     if versions[0] > defs.onnx_opset_version():
         raise UnsupportedError(
@@ -78,15 +72,6 @@ def _opset(proto: onnx.ModelProto) -> int:
     return versions[0]
 
 
-def _refuse_unknown_ops(graph: onnx.GraphProto) -> None:
-    names = {
-        node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
-        for node in graph.node
-    }
-    if unknown := sorted(names - {"Constant", *OPS}):
-        raise UnsupportedError(f"clproof does not implement these ops: {', '.join(unknown)}")
-
-
 def _node(raw: onnx.NodeProto, opset: int) -> Node:
     name = raw.name or next(iter(raw.output), "")
     context = checker.C.CheckerContext()
@@ -94,7 +79,7 @@ def _node(raw: onnx.NodeProto, opset: int) -> Node:
     # The checker refuses a version that ONNX has since replaced, though models still hold it.
     replaced = defs.has(raw.op_type, opset) and defs.get_schema(raw.op_type, opset).deprecated
     checked_as = defs.onnx_opset_version() if replaced else opset
-    context.opset_imports = dict.fromkeys(_DEFAULT_DOMAINS, checked_as)
+    context.opset_imports = dict.fromkeys(DEFAULT_DOMAINS, checked_as)
     try:
         checker.check_node(raw, context)
     except checker.ValidationError as error:
@@ -147,7 +132,7 @@ def _array(tensor: onnx.TensorProto) -> Array:
 
 def _dense(sparse: onnx.SparseTensorProto) -> Array:
     values, indices = _array(sparse.values), _array(sparse.indices)
-    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    dense = np.zeros(limited(tuple(sparse.dims)), values.dtype)
     try:
         if indices.ndim == 1:
             dense.flat[indices] = values
@@ -172,9 +157,11 @@ def _input_type(value: onnx.ValueInfoProto) -> InputType:
     if not tensor.elem_type:
         raise UnsupportedError(f"input {value.name!r} is not a tensor")
     dims = tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else "?"
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in tensor.shape.dim
     )
+    known = tensor.elem_type in helper.get_all_tensor_dtypes()
+    require(known, f"input {value.name!r} has type {tensor.elem_type}, which is not one of ONNX's")
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     return InputType(dtype, dims if tensor.HasField("shape") else None)
 

@@ -1,26 +1,42 @@
 """Hypothesis strategies: for each op, its shapes, attributes, types and data."""
 
+from itertools import product
 from typing import get_args
 
 import numpy as np
 from hypothesis import strategies as st
+from onnx import defs
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET, Drawer, OpStrategy
 from clproof.engine.guards import Guarding
-from clproof.harness.cases.op import Input, OpCase, Precision
+from clproof.engine.ops.image import IMAGE_OPS
+from clproof.engine.storage import LAYOUTS, PRECISIONS, Layout, Precision
+from clproof.harness.cases.op import Input, OpCase
 from clproof.reference.families import by_family
 from clproof.reference.loading import default_attributes
 
-STRATEGIES: dict[str, OpStrategy] = {op: each for _, op, each in by_family(__name__, "STRATEGIES")}
+# An older onnx package lacks the newest ops, and no model of its can hold them.
+STRATEGIES: dict[str, OpStrategy] = {
+    op: each for _, op, each in by_family(__name__, "STRATEGIES") if defs.has(op)
+}
+
+
+def variants(op: str) -> list[tuple[Precision, Layout]]:
+    """The precisions and layouts in which the op has kernels."""
+    precisions = PRECISIONS if STRATEGIES[op].floats else PRECISIONS[:1]
+    return list(product(precisions, LAYOUTS if op in IMAGE_OPS else LAYOUTS[:1]))
 
 
 @st.composite
-def op_cases(draw: st.DrawFn, op: str, precision: Precision, large: bool = False) -> OpCase:
-    """`fp16` runs models of floats and of halves; `fp32` runs floats and the op's other types."""
-    strategy = STRATEGIES[op]
-    others = ["float16"] if precision == "fp16" else list(strategy.other_types)
-    dtype = np.dtype(draw(st.sampled_from(["float32"] * (len(others) * 2 or 1) + others)))
-    call = strategy.draw(Drawer(draw, dtype, precision, large))
+def op_cases(
+    draw: st.DrawFn, op: str, precision: Precision, large: bool = False, layout: Layout = "buffer"
+) -> OpCase:
+    """`fp32` runs floats and the op's other types; the others run models of floats and halves."""
+    strategy, images = STRATEGIES[op], layout == "image"
+    others = ["float16"] if precision != "fp32" else [] if images else list(strategy.other_types)
+    floats = ["float32"] * (len(others) * 2 or 1) if strategy.floats else []
+    dtype = np.dtype(draw(st.sampled_from(floats + others)))
+    call = strategy.draw(Drawer(draw, dtype, precision, large, images))
     opset = call.opset or NEWEST_OPSET
     defaults = default_attributes(op, opset)
     given = {
@@ -37,4 +53,4 @@ def op_cases(draw: st.DrawFn, op: str, precision: Precision, large: bool = False
         for i, array in enumerate(arrays)
     ]
     guarding = draw(st.sampled_from(get_args(Guarding)))
-    return OpCase(op, opset, inputs, given, call.outputs, precision, guarding)
+    return OpCase(op, opset, inputs, given, call.outputs, precision, guarding, layout)

@@ -39,15 +39,22 @@ class OpStrategy:
     other_types: Sequence[str] = ()
     """The types that the op's kernels take besides floats and halves."""
     examples: int = 100
+    floats: bool = True
+    """Whether the op takes floats at all."""
 
 
 class Drawer:
-    """Draws for one case. With `large`, its main tensor should take a MiB or more."""
+    """Draws for one case. With `large`, its main tensor should take a MiB or more.
 
-    def __init__(self, draw: st.DrawFn, dtype: DType, precision: str, large: bool) -> None:
-        self.dtype, self.large = dtype, large
+    With `images`, the case should be one that the image layout takes.
+    """
+
+    def __init__(
+        self, draw: st.DrawFn, dtype: DType, precision: str, large: bool, images: bool = False
+    ) -> None:
+        self.dtype, self.large, self.images = dtype, large, images
         self._draw = draw
-        self._storage = np.dtype(np.float16) if precision == "fp16" else dtype
+        self._storage = dtype if precision == "fp32" else np.dtype(np.float16)
         self._fill = self.one_of(_FILLS)
         self._random = np.random.default_rng(self.integer(0, 2**16))
         self._specials = self.rarely()
@@ -81,7 +88,7 @@ class Drawer:
         return self.integer(1, max(most, 1))
 
     def length_or_zero(self, most: int) -> int:
-        return 0 if not self.large and self.rarely(30) else self.length(most)
+        return 0 if not (self.large or self.images) and self.rarely(30) else self.length(most)
 
     def axis(self, rank: int) -> int:
         axis = self.integer(0, rank - 1)
@@ -98,7 +105,9 @@ class Drawer:
 
     def shape(self, least_rank: int = 0, most_rank: int = 5) -> Shape:
         """Any one axis may be long. A large shape has about half a million elements."""
-        rank = self.integer(max(least_rank, self.large), most_rank)
+        if self.images and self.large:
+            return (1, *(least + self.integer(0, 5) for least in (29, 128, 128)))
+        rank = 4 if self.images else self.integer(max(least_rank, self.large), most_rank)
         dims: list[int] = []
         for _ in range(rank):
             room = _SMALL_ELEMENTS // max(prod(dims), 1)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET
-from clproof.harness.cases.op import Attribute, Input, Precision
+from clproof.engine.storage import FLOAT, Layout, Precision, storage_type
+from clproof.harness.cases.op import Attribute, Input
 from clproof.harness.cases.statistical import StatisticalCase
 from clproof.reference import tosa
 from clproof.reference.shapes import Array
@@ -51,9 +52,11 @@ LONG_SUMS = {
 }
 
 
-def statistical_cases(workload: str, precision: Precision) -> Iterator[StatisticalCase]:
+def statistical_cases(
+    workload: str, precision: Precision, layout: Layout = "buffer"
+) -> Iterator[StatisticalCase]:
     sums = LONG_SUMS[workload]()
-    terms, dtype = int(sums.operands[1].max()) + 1, np.dtype(precision.replace("fp", "float"))
+    terms, dtype = int(sums.operands[1].max()) + 1, storage_type(FLOAT, precision)
     for data_set in tosa.DATA_SETS:
         inputs: list[Input | None] = [
             Input(tosa.operand(data_set, role, places, terms, dtype))
@@ -65,6 +68,7 @@ def statistical_cases(workload: str, precision: Precision) -> Iterator[Statistic
             inputs,
             sums.attributes,
             precision=precision,
+            layout=layout,
             data_set=data_set,
             terms=terms,
         )

@@ -26,7 +26,7 @@ def batch_normalization(d: Drawer) -> Call:
     scale, bias, mean, variance = (d.tensor(channels, dtype) for _ in range(4))
     attributes = {"epsilon": float(np.float32(d.one_of([1e-5, 1e-3, 0.5, 0.0])))}
     # The mean of no elements is undefined.
-    if training := x.size > 0 and d.rarely(3):
+    if training := x.size > 0 and not d.images and d.rarely(3):
         attributes |= {"training_mode": 1, "momentum": d.factor(0.9)}
     return Call([x, scale, bias, mean, np.abs(variance)], attributes, 3 if training else 1)
 

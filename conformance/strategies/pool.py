@@ -50,7 +50,7 @@ def lp_pool(d: Drawer) -> Call:
 
 
 def max_pool(d: Drawer) -> Call:
-    (x, attributes), outputs = _pooled(d), d.integer(1, 2)
+    (x, attributes), outputs = _pooled(d), 1 if d.images else d.integer(1, 2)
     return Call([x], {**attributes, "storage_order": d.integer(0, outputs - 1)}, outputs)
 
 

@@ -17,15 +17,16 @@ def resize(d: Drawer) -> Call:
     if d.large:
         shape: Shape = (1, 8, 256 + d.integer(0, 9), 256 + d.integer(0, 9))
     else:
-        rank = d.one_of([4, 1, 2, 3, 5])
-        shape = tuple(d.length(17 if axis >= rank - 2 else 3) for axis in range(rank))
+        rank = 4 if d.images else d.one_of([4, 1, 2, 3, 5])
+        leading = 9 if d.images else 3
+        shape = tuple(d.length(17 if axis >= rank - 2 else leading) for axis in range(rank))
     attributes = _method(d)
     coordinates = attributes["coordinate_transformation_mode"]
     old_opset = coordinates == _ONLY_IN_OPSET_11
 
     # Mostly the last two axes, as in an image; any of them may be resized.
     every = list(range(len(shape)))
-    resized = d.permutation(every)[:3] if not d.large and d.rarely() else every[-2:]
+    resized = d.permutation(every)[:3] if not (d.large or d.images) and d.rarely() else every[-2:]
     listed = every
     if not old_opset and d.rarely(3):
         listed = d.permutation(resized)

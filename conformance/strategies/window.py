@@ -39,7 +39,7 @@ def unless_all(default: int, values: Shape) -> list[int] | None:
 
 
 def draw_window(d: Drawer, *, pads_within_kernel: bool = False) -> DrawnWindow:
-    rank = 2 if d.large else d.one_of([2, 2, 1, 3])
+    rank = 2 if d.large or d.images else d.one_of([2, 2, 1, 3])
     widest = 3 if d.large or rank == 3 else 7 if rank == 2 else 17
     kernel = tuple(d.integer(1, widest) for _ in range(rank))
     strides = _sometimes(d, 1, [2 if d.large else 4] * rank)

@@ -30,6 +30,7 @@ def conv(
         return y
     window, rows = in_3d(window), channels // groups
     bias = bias or builder.constant(np.zeros(channels), x.storage)
+    builder = builder.fusing(y, 1)
     if inputs == 1 and groups > 1:
         _depthwise(builder, x, w, bias, y, window)
         return y
@@ -70,6 +71,7 @@ def conv_transpose(
         return y
     window, inputs = in_3d(window), x.shape[1] // groups
     bias = bias or builder.constant(np.zeros(rows * groups), x.storage)
+    builder = builder.fusing(y, 1)
     volume, strides = prod(window.kernel), np.array(window.strides)
     y_strides = np.array(contiguous_strides(window.image))
 

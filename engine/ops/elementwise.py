@@ -1,58 +1,80 @@
-"""Activations and broadcasting arithmetic."""
+"""Broadcasting arithmetic, and functions of one number."""
 
-from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+
+import numpy as np
 
 from clproof.engine.builder import Builder, Operand
-from clproof.engine.geometry import broadcast_strides, quads
+from clproof.engine.images import as_image
+from clproof.engine.pointwise import by_kernel, on_floats, pointwise
+from clproof.engine.storage import FLOAT
+from clproof.reference import UnsupportedError
 from clproof.reference.ops.elementwise import check_clip_limits, limits
-from clproof.reference.shapes import Shape, broadcast
-
-
-def elementwise(
-    builder: Builder, *operands: Operand, kernel: str, alpha: float = 0.0, beta: float = 0.0
-) -> Operand:
-    y = builder.output(broadcast(*(x.shape for x in operands)), operands[0].storage)
-    if y.size:
-        three = (*operands, operands[0], operands[0])[:3]
-        layout = _layout(y.shape, [broadcast_strides(x.shape, y.shape) for x in three])
-        width = layout[0][3]
-        items = y.size // width * quads(width)
-        table = builder.constant(layout)
-        builder.launch(kernel, y.storage, items, *three, y, table, len(layout), alpha, beta)
-    return y
-
-
-def _layout(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:
-    """The operands' strides and the length of each axis, innermost first.
-
-    Neighbouring axes that every operand walks evenly become one.
-    """
-    axes: list[list[int]] = []
-    for *steps, length in reversed(list(zip(*strides, shape, strict=True))):
-        if axes and steps == [step * axes[-1][3] for step in axes[-1][:3]]:
-            axes[-1][3] *= length
-        elif length > 1:
-            axes.append([*steps, length])
-    return axes or [[0, 0, 0, 1]]
 
 
 def clip(
     builder: Builder, x: Operand, low: Operand | None = None, high: Operand | None = None
 ) -> Operand:
-    lowest, highest = limits(x.storage)
-    low = low or builder.constant(lowest, x.storage)
-    high = high or builder.constant(highest, x.storage)
-    check_clip_limits(low.shape, high.shape)
-    return elementwise(builder, x, low.reshaped(()), high.reshaped(()), kernel="clip")
+    def end(given: Operand | None, default: object) -> Operand:
+        limit = given or builder.constant(default, x.storage)
+        check_clip_limits((limit.size,) if limit.slot.image else limit.shape)
+        if not x.slot.image:
+            return limit.reshaped(())
+        return limit if given else as_image(builder, limit)
+
+    return pointwise(builder, x, *map(end, (low, high), limits(x.storage)), kernel="clip")
+
+
+def in_turn(builder: Builder, *terms: Operand, kernel: str) -> Operand:
+    return reduce(partial(pointwise, builder, kernel=kernel), terms)
+
+
+def total(builder: Builder, *terms: Operand) -> Operand:
+    """A partial sum is never stored as a half, whose range it may pass."""
+    return in_turn(builder, *(builder.converted(x, FLOAT) for x in terms), kernel="add")
+
+
+def mean(builder: Builder, *terms: Operand) -> Operand:
+    count = builder.constant(len(terms), FLOAT)
+    return pointwise(builder, total(builder, *terms), count, kernel="divide")
+
+
+def mod(builder: Builder, a: Operand, b: Operand, *, fmod: int) -> Operand:
+    return pointwise(builder, a, b, kernel="rest" if fmod else "floored_rest")
+
+
+def power(builder: Builder, base: Operand, exponent: Operand) -> Operand:
+    if base.storage.kind != "f" and exponent.storage.kind == "f":
+        raise UnsupportedError("no kernel raises an integer to a float")
+    if base.storage != exponent.storage:
+        common = FLOAT if base.storage.kind == "f" else np.dtype(np.int64)
+        base, exponent = builder.converted(base, common), builder.converted(exponent, common)
+    return pointwise(builder, base, exponent, kernel="power")
 
 
 LAUNCHERS = {
-    "Add": partial(elementwise, kernel="add"),
+    "Abs": by_kernel("magnitude"),
+    "Add": by_kernel("add"),
+    "Ceil": by_kernel("round_up"),
     "Clip": clip,
-    "Div": partial(elementwise, kernel="divide"),
-    "HardSigmoid": partial(elementwise, kernel="hard_sigmoid"),
-    "Mul": partial(elementwise, kernel="multiply"),
-    "Relu": partial(elementwise, kernel="relu"),
-    "Sigmoid": partial(elementwise, kernel="sigmoid"),
+    "Div": by_kernel("divide"),
+    "Erf": on_floats("error_function"),
+    "Exp": by_kernel("exponential"),
+    "Expm1": by_kernel("exponential_less_1"),
+    "Floor": by_kernel("round_down"),
+    "Log": by_kernel("logarithm"),
+    "Log1p": by_kernel("logarithm_of_1_plus"),
+    "Max": partial(in_turn, kernel="maximum"),
+    "Mean": mean,
+    "Min": partial(in_turn, kernel="minimum"),
+    "Mod": mod,
+    "Mul": by_kernel("multiply"),
+    "Neg": by_kernel("negate"),
+    "Pow": power,
+    "Reciprocal": by_kernel("reciprocal"),
+    "Round": by_kernel("round_to_even"),
+    "Sign": by_kernel("signum"),
+    "Sqrt": by_kernel("square_root"),
+    "Sub": by_kernel("subtract"),
+    "Sum": total,
 }

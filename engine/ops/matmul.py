@@ -12,7 +12,6 @@ from clproof.reference.shapes import Shape, broadcast
 
 def matmul(builder: Builder, a: Operand, b: Operand) -> Operand:
     shape = matmul_shape(a.shape, b.shape)
-    b = b.reshaped((*b.shape, 1)) if len(b.shape) == 1 else b
     return _product(builder, a, b, None, shape, 1.0, 0.0, 0, 0)
 
 
@@ -46,6 +45,10 @@ def _product(
     y = builder.output(shape, a.storage)
     if not y.size:
         return y
+    # With a vector for b, the result's last axis is not the product's columns.
+    builder = builder.fusing(y, len(shape) - 1 if len(b.shape) > 1 else None)
+    if len(b.shape) == 1:
+        b = b.reshaped((*b.shape, 1))
     if len(a.shape) == 1:
         a, transposes_a = a.reshaped((1, *a.shape)), 0
     (rows, terms), a_strides = _matrix(a.shape, transposes_a)

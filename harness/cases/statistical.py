@@ -28,6 +28,9 @@ class StatisticalCase(OpCase, tag="statistical", frozen=True):
         if not device.arithmetic.rounds_to_nearest:
             judgement.notes.append("no statistics: they assume rounding to nearest")
             return judgement
+        if self.layout == "image" and self.precision != "fp32":
+            judgement.notes.append("no statistics: a write to a half image may round toward zero")
+            return judgement
         node, inputs = self.as_on_device()
         operands = [array for array in inputs if array is not None]
         found = tosa.statistics(

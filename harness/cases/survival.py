@@ -7,12 +7,13 @@ from clproof.engine.device import Device
 from clproof.engine.errors import DriverError
 from clproof.engine.executor import Executor
 from clproof.engine.guards import CheckedAllocator
-from clproof.engine.handles import Buffer, Kernel
+from clproof.engine.handles import Buffer, Image, Kernel
 from clproof.harness.case import Judgement, Rig, Rule, Violation
 from clproof.harness.cases.op import Observed, OpCase
 from clproof.kernels import source
 from clproof.reference.loading import load
 
+_KINDS = (Buffer, Image, Kernel)
 _SURFACES = Rule("error-hidden", "The first error of an OpenCL call must reach the caller.")
 _CLEANS_UP = Rule("leak", "After an error, closing must release every OpenCL object.")
 
@@ -32,9 +33,9 @@ class SurvivalCase(OpCase, tag="survival", frozen=True):
 
     def execute(self, rig: Rig) -> Survived:
         driver, error = rig.runtime.driver, None
-        before = driver.live(Buffer) + driver.live(Kernel)
+        before = sum(map(driver.live, _KINDS))
         allocator = CheckedAllocator(driver, self.guarding)
-        executor = Executor(load(self.model()), rig.runtime, allocator, self.precision, False)
+        executor = Executor(load(self.model()), rig.runtime, allocator, self.options, False)
         try:
             if self.build_option:
                 # A driver may accept an option that it does not know, or refuse it.
@@ -49,7 +50,7 @@ class SurvivalCase(OpCase, tag="survival", frozen=True):
             observed = self.observe(executor, allocator)
         finally:
             executor.close()
-        leaked = driver.live(Buffer) + driver.live(Kernel) - before
+        leaked = sum(map(driver.live, _KINDS)) - before
         return Survived(observed.outputs, observed.damage, error, leaked)
 
     def judge(self, observed: Observed, device: Device) -> Judgement:

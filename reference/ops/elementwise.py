@@ -1,14 +1,30 @@
-"""Activations and broadcasting arithmetic."""
+"""Broadcasting arithmetic, and functions of one number."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from clproof.reference.errors import require
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, where
+from clproof.reference.interval_rules import erf
 from clproof.reference.ops.record import Op
-from clproof.reference.shapes import DType, Shape, broadcast
+from clproof.reference.shapes import Array, DType, Shape, broadcast
+
+
+def pointwise(formula: Callable[..., Values], *, native: bool = True) -> Op:
+    """An op whose inputs broadcast, and whose every output element stands alone."""
+
+    def compute(*operands: Values, **attributes: Any) -> Values:
+        broadcast(*(x.shape for x in operands))
+        return formula(*operands, **attributes)
+
+    return Op(compute, native=native)
+
+
+def is_float(x: Values) -> bool:
+    return isinstance(x, Interval) or x.dtype.kind == "f"
 
 
 def limits(dtype: DType) -> tuple[Any, Any]:
@@ -21,19 +37,29 @@ def check_clip_limits(*shapes: Shape) -> None:
     require(all(shape in ((), (1,)) for shape in shapes), "min and max must be scalars")
 
 
-def _broadcasting(formula: Callable[[Values, Values], Values]) -> Op:
-    def compute(a: Values, b: Values) -> Values:
-        broadcast(a.shape, b.shape)
-        return formula(a, b)
-
-    return Op(compute)
-
-
 def div(a: Values, b: Values) -> Values:
-    if isinstance(a, Interval) or a.dtype.kind == "f":
-        return a / b
     # Integers round toward zero. ONNX leaves a zero divisor open; here it gives 0.
-    return (a - np.fmod(a, b)) // b
+    return a / b if is_float(a) else (a - np.fmod(a, b)) // b
+
+
+def mod(a: Values, b: Values, *, fmod: int) -> Values:
+    rest = np.fmod(a, b)
+    if fmod:
+        return rest
+    return where(rest * np.sign(b) < 0, rest + b, rest) if is_float(a) else np.mod(a, b)
+
+
+def power(base: Values, exponent: Values) -> Values:
+    if is_float(base) or is_float(exponent):
+        return np.power(base, exponent)
+    return _whole_power(base, exponent)
+
+
+def _whole_power(base: Array, exponent: Array) -> Array:
+    """It wraps around. A negative exponent gives a fraction, which rounds toward zero."""
+    negative, times = exponent < 0, exponent.astype(np.uint64)
+    wrapped = np.power(base.astype(np.uint64), np.where(negative, times % 2, times))
+    return np.where(negative & (base != 1) & (base != -1), 0, wrapped).astype(base.dtype)
 
 
 def clip(x: Values, low: Values = None, high: Values = None, *, dtype: DType) -> Values:
@@ -43,16 +69,29 @@ def clip(x: Values, low: Values = None, high: Values = None, *, dtype: DType) ->
     return np.minimum(np.maximum(x, low.reshape(())), high.reshape(()))
 
 
-def hard_sigmoid(x: Values, *, alpha: float, beta: float) -> Values:
-    return np.minimum(np.maximum(alpha * x + beta, 0), 1)
-
-
 OPS = {
-    "Add": _broadcasting(np.add),
-    "Clip": Op(clip, typed=True),
-    "Div": _broadcasting(div),
-    "HardSigmoid": Op(hard_sigmoid),
-    "Mul": _broadcasting(np.multiply),
-    "Relu": Op(lambda x: np.maximum(x, 0)),
-    "Sigmoid": Op(lambda x: 1 / (1 + np.exp(-x))),
+    "Abs": pointwise(np.abs),
+    "Add": pointwise(np.add),
+    "Ceil": pointwise(np.ceil),
+    "Clip": Op(clip, typed=True, native=True),
+    "Div": pointwise(div),
+    "Erf": pointwise(erf),
+    "Exp": pointwise(np.exp),
+    "Expm1": pointwise(np.expm1),
+    "Floor": pointwise(np.floor),
+    "Log": pointwise(np.log),
+    "Log1p": pointwise(np.log1p),
+    "Max": pointwise(lambda *terms: reduce(np.maximum, terms)),
+    "Mean": pointwise(lambda *terms: reduce(np.add, terms) / len(terms), native=False),
+    "Min": pointwise(lambda *terms: reduce(np.minimum, terms)),
+    "Mod": pointwise(mod),
+    "Mul": pointwise(np.multiply),
+    "Neg": pointwise(np.negative),
+    "Pow": pointwise(power),
+    "Reciprocal": pointwise(lambda x: 1 / x),
+    "Round": pointwise(np.rint),
+    "Sign": pointwise(np.sign),
+    "Sqrt": pointwise(np.sqrt),
+    "Sub": pointwise(np.subtract),
+    "Sum": pointwise(lambda *terms: reduce(np.add, terms), native=False),
 }

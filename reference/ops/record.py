@@ -32,6 +32,8 @@ class Op:
     """Whether `compute` also takes `outputs`, the number of the node's outputs."""
     rounds: bool = False
     """Whether `compute` also takes `arithmetic`, to bound what it makes of static inputs."""
+    native: bool = False
+    """Whether `fp16-native` computes it in half arithmetic. Other ops compute in float."""
     varies: bool = False
     """Whether each run gives another result, so that none may be kept."""
     dtypes: TypeRule | None = None

@@ -1,0 +1,22 @@
+"""Conversions between element types."""
+
+import numpy as np
+from onnx import helper
+
+from clproof.conformance.strategies.drawing import ALL_TYPES, Call, Drawer, OpStrategy
+from clproof.reference.shapes import DType
+
+
+def _target(d: Drawer) -> DType:
+    return np.dtype(d.one_of(["float16", "float32", *ALL_TYPES]))
+
+
+def cast(d: Drawer) -> Call:
+    return Call([d.tensor(d.shape())], {"to": helper.np_dtype_to_tensor_dtype(_target(d))})
+
+
+def cast_like(d: Drawer) -> Call:
+    return Call([d.tensor(d.shape()), np.zeros(d.integer(0, 2), _target(d))])
+
+
+STRATEGIES = {"Cast": OpStrategy(cast, ALL_TYPES), "CastLike": OpStrategy(cast_like, examples=25)}

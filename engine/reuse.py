@@ -1,0 +1,43 @@
+"""Which slots of a stage can take turns in one piece of memory."""
+
+from clproof.engine.builder import Operand
+from clproof.engine.memory import Slot
+from clproof.engine.pixels import image_size
+from clproof.engine.stage import Stage
+
+
+def owners(stage: Stage, reuses: bool) -> dict[Slot, Slot]:
+    """For each slot, the one whose memory it uses: itself, or one that is done with by then."""
+    uses = _uses(stage)
+    last_use = {slot: index for index, slots in enumerate(uses) for slot in slots}
+    owner: dict[Slot, Slot] = {}
+    free: list[Slot] = []
+    for index, slots in enumerate(uses):
+        for slot in slots:
+            if slot not in owner:
+                fitting = [spare for spare in free if slot.scratch and _holds(spare, slot)]
+                owner[slot] = min(fitting, key=lambda spare: spare.nbytes, default=slot)
+                if fitting:
+                    free.remove(owner[slot])
+        if reuses:
+            free += [owner[x] for x in dict.fromkeys(slots) if x.scratch and last_use[x] == index]
+    return owner
+
+
+def _uses(stage: Stage) -> list[list[Slot]]:
+    """The slots that must be whole at each moment. A snapshot reads before and after each group."""
+    uses = []
+    for group in stage.groups:
+        before, after = (
+            [x.slot for x in side.values() if isinstance(x, Operand) and x.slot.scratch]
+            for side in (group.inputs, group.outputs)
+        )
+        steps = [[a for a in step.arguments if isinstance(a, Slot)] for step in group.steps]
+        uses += [before, *steps, after]
+    return [*uses, [operand.slot for operand, _ in stage.results.values()]]
+
+
+def _holds(spare: Slot, slot: Slot) -> bool:
+    if spare.image and slot.image:
+        return (image_size(spare.shape), spare.storage) == (image_size(slot.shape), slot.storage)
+    return spare.image == slot.image and spare.nbytes >= slot.nbytes

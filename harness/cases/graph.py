@@ -1,0 +1,111 @@
+"""A graph of several ops, run for a series of inputs and judged step by step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import onnx
+
+from clproof.engine.device import Device
+from clproof.engine.executor import Executor
+from clproof.engine.guards import CheckedAllocator, Damage, Guarding
+from clproof.engine.memory import Allocator
+from clproof.engine.options import Options
+from clproof.engine.stage import Snapshot
+from clproof.engine.storage import Layout, Precision
+from clproof.harness.case import Case, Judgement, Place, Rig, Violation
+from clproof.harness.exports import as_onnx_test
+from clproof.harness.inspection import Inspector
+from clproof.harness.judging import DAMAGE, Allowance, add_up
+from clproof.harness.trail import Trail
+from clproof.reference.loading import load
+from clproof.reference.shapes import Array, format_shape
+
+_NODES_SHOWN = 24
+
+
+@dataclass(frozen=True)
+class ObservedRun:
+    plain: dict[str, Array]
+    outputs: dict[str, Array]
+    snapshots: list[Snapshot]
+    damage: list[Damage]
+
+
+class GraphCase(Case, tag="graph", frozen=True):
+    """One executor runs each of `runs` twice: as a user would, and then with snapshots."""
+
+    onnx_bytes: np.ndarray
+    runs: list[dict[str, np.ndarray]]
+    precision: Precision = "fp32"
+    layout: Layout = "buffer"
+    fusion: bool = True
+    guarding: Guarding | None = None
+    """Without guards, memory is reused."""
+    on_host: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto, *runs: Mapping[str, Array], **options: Any) -> Self:
+        data = np.frombuffer(model.SerializeToString(), np.uint8)
+        return cls(data, [dict(feeds) for feeds in runs], **options)
+
+    @property
+    def options(self) -> Options:
+        return Options(self.precision, self.layout, self.fusion, self.on_host)
+
+    def model(self) -> onnx.ModelProto:
+        return onnx.load_model_from_string(self.onnx_bytes.tobytes())
+
+    def execute(self, rig: Rig) -> list[ObservedRun]:
+        driver, observed = rig.runtime.driver, []
+        checked = CheckedAllocator(driver, self.guarding) if self.guarding else None
+        allocator = checked or Allocator(driver)
+        executor = Executor(load(self.model()), rig.runtime, allocator, self.options, True)
+        try:
+            for feeds in self.runs:
+                snapshots: list[Snapshot] = []
+                plain, outputs = executor.run(feeds), executor.run(feeds, snapshots.append)
+                damage = checked.inspect() if checked else []
+                observed.append(ObservedRun(plain, outputs, snapshots, damage))
+        finally:
+            executor.close()
+        return observed
+
+    def judge(self, observed: list[ObservedRun], device: Device) -> Judgement:
+        graph, total = load(self.model()), Judgement()
+        for feeds, run in zip(self.runs, observed, strict=True):
+            inspector = Inspector(graph, feeds, Allowance(device, self.precision))
+            for snapshot in run.snapshots:
+                add_up(inspector.step(snapshot), total)
+            total.violations += inspector.end(run.outputs, run.plain)
+            total.violations += [Violation(DAMAGE[d.kind], d.detail) for d in run.damage]
+        return total
+
+    def describe(self) -> str:
+        graph = self.model().graph
+        how = ["with fusion" if self.options.fuses else "without fusion"]
+        how.append(f"with {self.guarding} guarding" if self.guarding else "with memory reused")
+        lines = [f"a graph in {self.precision}, layout {self.layout}, {', '.join(how)}"]
+        shown = {t.name: f"constant {format_shape(tuple(t.dims))}" for t in graph.initializer}
+        for node in graph.node[:_NODES_SHOWN]:
+            arguments = [shown.get(name, name) for name in node.input]
+            arguments += map(onnx.helper.printable_attribute, node.attribute)
+            where = ", on the host" if node.name in self.on_host else ""
+            lines.append(
+                f"{', '.join(node.output)} = {node.op_type}({', '.join(arguments)}){where}"
+            )
+        if len(graph.node) > _NODES_SHOWN:
+            lines.append(f"and {len(graph.node) - _NODES_SHOWN} more nodes")
+        lines.append(f"outputs: {', '.join(y.name for y in graph.output)}")
+        return "\n".join([*lines, *(f"run with {listed(feeds)}" for feeds in self.runs)])
+
+    def place(self, trail: Trail) -> Place:
+        return "graph", f"{self.precision}-{self.layout}"
+
+    def exports(self) -> dict[str, bytes]:
+        return as_onnx_test(self.model(), self.runs)
+
+
+def listed(feeds: Mapping[str, Array]) -> str:
+    return ", ".join(f"{name}: {x.dtype} {format_shape(x.shape)}" for name, x in feeds.items())

@@ -1,0 +1,151 @@
+"""A model in a file, judged step by step as it runs, so that its tensors need not all be kept."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError
+from clproof.engine.executor import Executor
+from clproof.engine.memory import Allocator
+from clproof.engine.options import Options
+from clproof.engine.stage import Snapshot
+from clproof.engine.storage import Layout, Precision
+from clproof.harness.case import Case, Judgement, Place, Rig
+from clproof.harness.cases.graph import GraphCase, listed
+from clproof.harness.drift import Shadow
+from clproof.harness.exports import value_info
+from clproof.harness.inspection import Inspector
+from clproof.harness.judging import Allowance, count
+from clproof.harness.trail import Trail
+from clproof.reference import ModelError
+from clproof.reference.graph import Graph
+from clproof.reference.loading import load, read
+
+
+@dataclass(frozen=True)
+class StepReport:
+    ops: tuple[str, ...]
+    name: str
+    where: str
+    why: str
+    judged: int
+    unjudged: int
+    share: float
+    wrong: str
+    drift: float | None
+    overflow: str
+
+
+@dataclass
+class ModelJudgement(Judgement):
+    """Its violations are those of the first bad step; the later ones may follow from it."""
+
+    steps: list[StepReport] = field(default_factory=list)
+    folded: int = 0
+    drifts: dict[str, float] = field(default_factory=dict)
+    """Of the model's outputs."""
+    refusal: str = ""
+    """What is wrong with the model or its inputs, if that showed only in the run."""
+
+
+class ModelCase(Case, tag="model", frozen=True):
+    timed_by_step: ClassVar[bool] = True
+
+    path: str
+    feeds: dict[str, np.ndarray]
+    precision: Precision = "fp32"
+    layout: Layout = "buffer"
+
+    def execute(self, rig: Rig) -> ModelJudgement:
+        try:
+            graph, options = load(self.path), Options(self.precision, self.layout)
+            executor = Executor(graph, rig.runtime, Allocator(rig.runtime.driver), options, True)
+            try:
+                return self._inspect(graph, executor, rig)
+            finally:
+                executor.close()
+        except DeviceLimitError:
+            raise
+        except ModelError as error:
+            return ModelJudgement(refusal=str(error))
+
+    def _inspect(self, graph: Graph, executor: Executor, rig: Rig) -> ModelJudgement:
+        result = ModelJudgement(folded=len(executor.schedule.folded))
+        inspector = Inspector(graph, self.feeds, Allowance(rig.runtime.device, self.precision))
+        shadow = Shadow(graph, self.feeds)
+
+        def observe(snapshot: Snapshot) -> None:
+            placement, step = snapshot.placement, inspector.step(snapshot)
+            drift, overflow = shadow.step(snapshot)
+            count(step, result)
+            if step.violations and not result.violations:
+                result.violations, result.narrowed = step.violations, self._alone(snapshot)
+            if drift is not None:
+                result.drifts |= {name: drift for name in snapshot.outputs if name in graph.outputs}
+            result.steps.append(
+                StepReport(
+                    ops=tuple(node.op for node in placement.nodes),
+                    name=placement.nodes[0].name
+                    if placement.nodes
+                    else next(iter(snapshot.inputs)),
+                    where=placement.where,
+                    why=placement.why,
+                    judged=step.judged,
+                    unjudged=step.unjudged,
+                    share=step.share,
+                    wrong=step.violations[0].detail if step.violations else "",
+                    drift=drift,
+                    overflow=overflow,
+                )
+            )
+            rig.mark(len(result.steps))
+
+        # With snapshots first, so that a crash comes straight after the launch that caused it.
+        outputs = executor.run(self.feeds, observe)
+        ending = inspector.end(outputs, executor.run(self.feeds))
+        result.violations = result.violations or ending
+        return result
+
+    def _alone(self, snapshot: Snapshot) -> GraphCase | None:
+        """The step as a graph of its own, with what it read."""
+        placement = snapshot.placement
+        if placement.where == "host" or not placement.nodes:
+            return None
+        whole, made = read(self.path), {y for node in placement.nodes for y in node.outputs if y}
+        nodes = [node for node in whole.graph.node if made.intersection(node.output)]
+        # A snapshot holds halves where the model has floats; the same precision rounds them back.
+        values = {
+            name: x.astype(np.float32) if x.dtype == np.float16 and self.precision != "fp32" else x
+            for name, x in snapshot.inputs.items()
+        }
+        # Fusion needs constants; with its first input fed, the step cannot be folded away.
+        fed = {placement.nodes[0].inputs[0]}
+        read_names = dict.fromkeys(x for node in nodes for x in node.input if x in values)
+        graph = helper.make_graph(
+            nodes,
+            "step",
+            [value_info(name, values[name]) for name in fed],
+            [helper.make_empty_tensor_value_info(name) for name in snapshot.outputs],
+            [numpy_helper.from_array(values[name], name) for name in read_names if name not in fed],
+        )
+        model = onnx.ModelProto(ir_version=max(whole.ir_version, 4), graph=graph)
+        model.opset_import.extend(whole.opset_import)
+        feeds = {name: values[name] for name in fed}
+        return GraphCase.of(model, feeds, precision=self.precision, layout=self.layout)
+
+    def judge(self, observed: ModelJudgement, device: Device) -> Judgement:
+        if observed.refusal:
+            raise ModelError(observed.refusal)
+        return observed
+
+    def describe(self) -> str:
+        return (
+            f"{self.path} in {self.precision}, layout {self.layout}\nrun with {listed(self.feeds)}"
+        )
+
+    def place(self, trail: Trail) -> Place:
+        return "model", f"{self.precision}-{self.layout}"

@@ -1,0 +1,72 @@
+"""`clproof check`: judge each step of a user's model."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from clproof.engine.options import Options
+from clproof.engine.storage import Layout, Precision
+from clproof.harness import wording
+from clproof.harness.cases.graph import listed
+from clproof.harness.cases.model import ModelCase
+from clproof.harness.errors import Exit, InputError
+from clproof.harness.feeds import given_inputs, made_up
+from clproof.harness.known import known_defects
+from clproof.harness.models import check_model
+from clproof.harness.order import Order
+from clproof.harness.prover import Prover
+from clproof.harness.record import TestRecord
+from clproof.harness.recorder import Recorder
+from clproof.harness.screen import Screen
+from clproof.harness.settings import Settings
+from clproof.harness.stations import examine
+from clproof.harness.steps import show_steps
+from clproof.harness.worker import Worker
+from clproof.reference.loading import load
+
+
+def check(
+    path: Path,
+    shapes: Sequence[str],
+    files: Sequence[str],
+    precision: Precision,
+    layout: Layout,
+    settings: Settings,
+) -> Exit:
+    graph = load(path)
+    declared, (arrays, wanted) = graph.inputs, given_inputs(graph, shapes, files)
+    del graph  # The child holds the weights; this process need not.
+    station, screen = examine(settings.device, settings.timeout, settings.as_device), Screen()
+    device = station.device
+    Options(precision, layout).check_claims(device)
+    invented = {n: made_up(n, declared[n], s, device.max_allocation) for n, s in wanted.items()}
+    feeds = {name: (arrays | invented)[name] for name in declared}
+
+    untested = wording.untested(station.problems)
+    screen.say(f"{untested}checking {path} in {precision}, layout {layout}, on {device}", "bold")
+    for problem in station.problems:
+        screen.say(str(problem), "yellow")
+    if invented:
+        screen.say(f"made up, since no --input gave them: {listed(invented)}")
+
+    recorder = Recorder(settings, Order(), [station])
+    record = TestRecord(f"check/{path.name}[{precision}-{layout}]")
+    defects, started = [d for d in known_defects() if d.applies_to(device)], time.monotonic()
+    try:
+        with Worker(device, settings.timeout, defects) as worker:
+            prover = Prover(worker, settings, record, "check")
+            judgement = check_model(
+                prover, ModelCase(str(path.absolute()), feeds, precision, layout)
+            )
+        if not record.cases:
+            raise InputError(record.notes[0])
+        record.status = "failed" if record.findings else "passed"
+        record.seconds = time.monotonic() - started
+        results = recorder.begin({station.record.model: 1})
+        recorder.add(record, prover.files)
+    finally:
+        recorder.end(interrupted=False, error="")
+    if judgement:
+        show_steps(screen, judgement, precision)
+    screen.summary(results)
+    return results.exit_status()
