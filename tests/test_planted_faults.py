@@ -28,13 +28,13 @@ def faulty(tmp_path_factory):
     kernels = folder / "kernels"
     plant(
         kernels,
-        "elementwise",
+        "activation",
         "relu, 1, larger(a, ZERO)",
         "relu, 1, count > 5 ? a : larger(a, ZERO)",
     )
     plant(kernels, "pool", POOL_START, POOL_START + WILD_WRITE)
     plant(kernels, "normalization", SOFTMAX_START, ENDLESS)
-    plant(kernels, "elementwise", "alpha * a + beta", "0.2f * a + 0.5f")
+    plant(kernels, "activation", "alpha * a + beta", "0.2f * a + 0.5f")
     chosen = (
         "generated and fp32 and (Relu or GlobalAveragePool or [Softmax or Sigmoid or Unsqueeze)"
     )
