@@ -27,7 +27,7 @@ from clproof.engine.steps import (
     Variable,
     WaitList,
 )
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType
 
 _MOST_STEPS = 20_000
 _MOST_BYTES = 256 << 20
@@ -86,6 +86,7 @@ class Tracer:
         self._made = threading.local()
         self._blocks: list[tuple[Array, Variable]] = []
         """These arrays are kept alive, so that no two of them share an address."""
+        self._reads: dict[int, tuple[Array, int]] = {}
         self._steps, self._stopped = 0, False
         self._refusal: tuple[str, int, str] | None = None
 
@@ -104,6 +105,8 @@ class Tracer:
                 _, earlier, refusal = self._refusal
                 self._refusal = (function, earlier - 1, refusal) if earlier else None
                 step = step if earlier else replace(step, refusal=refusal)
+            for host in (each for each in arguments if isinstance(each, Host) and not each.given):
+                self._reads[id(host.array)] = host.array, self._steps
             self._made.variable = gives
             self._write(step)
             self._steps += 1
@@ -132,6 +135,7 @@ class Tracer:
             self._write(why)
             self._stopped = True
             self._blocks.clear()
+            self._reads.clear()
 
     def adopt(self, array: Array, exactly: bool = True) -> Address:
         """Host memory, which starts as bytes of 0xA5. `exactly` keeps its place within a page."""
@@ -161,6 +165,34 @@ class Tracer:
                 self.call("memcpy", at, Table(values), values.nbytes)
             else:
                 self.call("repeat", at, count * flat.itemsize, Table(values), values.nbytes)
+
+    def expect(self, what: str, got: Array | Address, due: Array) -> None:
+        """`got` is memory that the driver has filled. It must have the bits of `due`."""
+        if address := self.result(got):
+            for start, count, values in pieces(due.ravel()):
+                arguments = address, start, count, Table(values, "due"), values.size
+                self.call("expect_equal", what, type_name(due.dtype), *arguments)
+
+    def result(self, got: Array | Address) -> Address | None:
+        """Where a result lies, if anything is to be expected of it."""
+        if not self.expecting:
+            return None
+        if isinstance(got, Address):
+            return got
+        return self.address(got) if got.flags.c_contiguous else None
+
+    def pin(self, read: Array) -> None:
+        """In place of the read that filled this array, write what it got.
+
+        What follows then starts from the same values on every driver, however each has rounded.
+        """
+        with self._lock:
+            self._write((self._reads[id(read)][1], Table(read.flatten())))
+
+    @property
+    def reads(self) -> list[Array]:
+        """The arrays that have been read into, in order."""
+        return [array for array, _ in self._reads.values()]
 
     def variable(self, handle: handles.Handle) -> Variable:
         """A program or a kernel that is older than the trace is made when it is first used."""
@@ -229,12 +261,24 @@ def read_trace(path: Path) -> Trace:
             match pickle.load(file):
                 case Step() as step:
                     trace.steps.append(step)
+                case (number, Table() as table):
+                    trace.steps[number] = _as_write(trace.steps[number], table)
                 case (number, error):
                     trace.steps[number] = replace(trace.steps[number], error=error)
                 case flaw:
                     trace.flaw = flaw
     trace.steps = [step for step in trace.steps if step.error != _LEFT_OUT]
     return trace
+
+
+def _as_write(read: Step, data: Table) -> Step:
+    arguments = (data if isinstance(value, Address) else value for value in read.arguments)
+    return Step(read.function.replace("Read", "Write"), tuple(arguments))
+
+
+def type_name(dtype: DType) -> str:
+    """As the C helpers take it."""
+    return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
 
 
 def pieces(flat: Array) -> Iterator[tuple[int, int, Array]]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clproof.harness import record
+from clproof.harness import pack, record
 from clproof.harness.baseline import read_baseline
 from clproof.harness.errors import Exit, InputError
 from clproof.harness.folder import Folder
+from clproof.harness.pack.results import read_runner_results, unpack_findings
 from clproof.harness.record import EndRecord, Finding, Results, RunRecord
 from clproof.harness.screen import Screen
 from clproof.harness.settings import DEFAULT_OUT
@@ -19,6 +20,8 @@ from clproof.harness.wording import FINDINGS_FOLDER
 
 def load(folder: Path) -> Results:
     """The results in a folder that the user has named."""
+    if (folder / pack.RESULTS_FILE).exists():
+        return read_runner_results(folder / pack.RESULTS_FILE)
     results = record.read(folder / record.RESULTS_FILE)
     for run in results.runs:
         # Format 1 has no id.
@@ -45,6 +48,8 @@ def report(paths: Sequence[Path], out: str | None, baseline: str | None) -> Exit
         if not out and folder.earlier and not _ids(load(folder.path)) <= _ids(results):
             raise InputError(f"{target} holds another run; pass --out")
         _gather_findings(results, sources, folder)
+        for source in sources:
+            unpack_findings(results, source, folder.findings)
         folder.restart(results)
         folder.write_reports(results)
     except OSError as error:

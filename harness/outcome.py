@@ -16,8 +16,8 @@ HANG = Rule(
     "hang",
     "Every OpenCL call and kernel must finish. A timeout alone does not prove whose fault it is.",
 )
-_NO_CRASH = "Valid OpenCL calls must not end the process."
-_SUCCEEDS = "A valid OpenCL call must succeed."
+NO_CRASH = "Valid OpenCL calls must not end the process."
+SUCCEEDS = "A valid OpenCL call must succeed."
 _WITHIN_LIMITS = "A call must keep to the limits that the device reports."
 _BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
 _OUT_OF_MEMORY = ("CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
@@ -92,12 +92,12 @@ def _mishap(reply: Any, trail: Trail) -> Violation | None:
             # SIGKILL comes from outside, most often from the kernel when memory runs out.
             detail = f"the process died ({how}); last OpenCL call: {call}"
             verdict: Verdict | None = "environment" if how == "SIGKILL" else None
-            return Violation(Rule(how, _NO_CRASH), detail, verdict=verdict)
+            return Violation(Rule(how, NO_CRASH), detail, verdict=verdict)
         case ImitatedRefusal():
             return Violation(Rule(reply.status, _WITHIN_LIMITS), str(reply), verdict="engine")
         case DriverError():
             verdict = "environment" if reply.status in _OUT_OF_MEMORY else None
-            return Violation(Rule(reply.status, _SUCCEEDS), str(reply), verdict=verdict)
+            return Violation(Rule(reply.status, SUCCEEDS), str(reply), verdict=verdict)
         case HandleError():
             return Violation(_BAD_HANDLE, str(reply), verdict="engine")
     return None

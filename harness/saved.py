@@ -24,7 +24,7 @@ from clproof.reference.shapes import Array
 
 FORMAT = 1
 CASE_FILE = "case.json"
-_ARRAY_FILE = "arrays.npz"
+ARRAY_FILE = "arrays.npz"
 
 
 class _Header(msgspec.Struct):
@@ -55,7 +55,7 @@ def case_files(cases: Sequence[Case]) -> dict[str, bytes]:
     files = {CASE_FILE: msgspec.json.format(text, indent=1) + b"\n"}
     if arrays:
         np.savez_compressed(archive := io.BytesIO(), **arrays)
-        files[_ARRAY_FILE] = archive.getvalue()
+        files[ARRAY_FILE] = archive.getvalue()
     return files
 
 
@@ -64,10 +64,10 @@ def load_cases(folder: Path) -> list[Case]:
 
     def find_array(_: type, name: str) -> Array:
         try:
-            with np.load(folder / _ARRAY_FILE, allow_pickle=False) as archive:
+            with np.load(folder / ARRAY_FILE, allow_pickle=False) as archive:
                 return archive[name]
         except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
-            raise ValueError(f"{folder / _ARRAY_FILE} is missing or damaged") from None
+            raise ValueError(f"{folder / ARRAY_FILE} is missing or damaged") from None
 
     try:
         text = path.read_text(encoding="utf-8-sig")

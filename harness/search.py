@@ -180,6 +180,13 @@ class Search:
         return Fault(failing[0], first, self._seen[signature], "shrunk as far as time allowed")
 
 
+def drawn(strategy: SearchStrategy[Case], examples: int, seed: int) -> list[Case]:
+    """The cases that a search would run."""
+    cases: list[Case] = []
+    _run_hypothesis(strategy, examples, seed, cases.append)
+    return cases
+
+
 def _shrinks_itself(case: Case) -> bool:
     return type(case).shrink is not Case.shrink
 

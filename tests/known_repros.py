@@ -5,6 +5,8 @@ passes on it. For a defect whose driver is absent, only that half is done.
 """
 
 import argparse
+import os
+import subprocess
 import sys
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
@@ -15,7 +17,7 @@ from clproof.harness.known import known_defects
 from clproof.harness.repro.making import make_repro
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.recording import record
-from clproof.harness.repro.running import Reproducer
+from clproof.harness.repro.running import Reproducer, compiler
 from clproof.harness.saved import load_cases
 from clproof.harness.worker import Worker
 
@@ -39,12 +41,11 @@ def prove(defect, workers, keep=None):
     cases = load_cases(defect.folder)
     affected = [worker for worker in workers if defect.applies_to(worker.device)]
     control = control_for(cases, [worker for worker in workers if worker not in affected])
-    if not control:
-        yield "untried", "no driver here is without the defect"
-    if control and not affected:
+    if not affected:
         yield "untried", "no driver here has the defect"
-        with Reproducer(repro_files(record(control, cases)[0].steps, defect.name)) as program:
-            yield passes(program, control)
+        steps = record(control or workers[0], cases)[0].steps
+        with Reproducer(repro_files(steps, defect.name)) as program:
+            yield passes(program, control) if control else when_refused(program, steps, workers[0])
     for worker in affected:
         failures = [worker.run(case) for case in cases][-1].failures
         worker.retire_child()
@@ -63,13 +64,32 @@ def prove(defect, workers, keep=None):
             ran = program.run(worker.listing, SECONDS)
             shown = ran.shows(failure.signature.rule)
             yield "ok" if shown else "WRONG", f"on {short(worker)} it {ran}"
-            if control:
-                yield passes(program, control)
+            yield (
+                passes(program, control) if control else when_refused(program, repro.steps, worker)
+            )
 
 
 def passes(program, control):
     ran = program.run(control.listing, SECONDS)
     return "ok" if ran.kind == "passed" else "WRONG", f"on {short(control)} it {ran}"
+
+
+def when_refused(program, steps, worker):
+    """Every driver accepts some invalid calls. For those, a shim stands in for one that does not."""
+    refused = next((step for step in steps if step.refusal), None)
+    if not refused:
+        return "untried", "no driver here is without the defect"
+    earlier = sum(step.function == refused.function for step in steps[: steps.index(refused)])
+    status = len(refused.arguments) - 1 if refused.gives else -1
+    defines = [f"-DCALL={refused.function}", f"-DEARLIER={earlier}", f"-DSTATUS={status}"]
+    shim, code = program.folder / "shim.so", Path(__file__).with_name("refusing_shim.c")
+    subprocess.run(
+        [*compiler(), "-shared", "-fPIC", *defines, code, "-o", shim, "-ldl"], check=True
+    )
+    preload = f"{shim} {os.environ.get('LD_PRELOAD', '')}"
+    ran = program.run(worker.listing, SECONDS, {"LD_PRELOAD": preload})
+    text = f"every driver here accepts the call; with a shim that refuses it, it {ran}"
+    return "ok" if ran.kind == "passed" else "WRONG", text
 
 
 def main():

@@ -36,8 +36,11 @@ def shipped(name: str) -> str:
     return files("clproof.harness.repro").joinpath(name).read_text(encoding="utf-8")
 
 
-def support_for(code: str, constants: dict[str, int]) -> tuple[str, str]:
-    """The includes, and then the declarations and the helpers that `code` needs."""
+def support_for(code: str, constants: dict[str, int], loaded: bool = False) -> tuple[str, str]:
+    """The includes, and then the declarations and the helpers that `code` needs.
+
+    With `loaded`, OpenCL's functions are pointers, which EACH_CALL lists for the program to set.
+    """
     paragraphs = shipped("helpers.h").strip().split("\n\n")[1:]
     words, used = _words(code), []
     # A helper uses only those before it.
@@ -48,15 +51,16 @@ def support_for(code: str, constants: dict[str, int]) -> tuple[str, str]:
             words |= _words(paragraph)
     types, *structs, defines = shipped("opencl.h").strip().split("\n\n")
     known = {name: int(value, 0) for _, name, value in map(str.split, defines.splitlines())}
-    prototypes = [
-        f"{result}{'' if result.endswith('*') else ' '}{name}{parameters};"
-        for result, name, parameters in _PROTOTYPE.findall(shipped("calls.h"))
-        if name in words
-    ]
+    calls = [call for call in _PROTOTYPE.findall(shipped("calls.h")) if call[1] in words]
+    form = "static {} (*{}){};" if loaded else "{} {}{};"
+    prototypes = [form.format(*call).replace("* ", "*") for call in calls]
+    if loaded:
+        listed = " \\\n".join(f"    DO({name})" for _, name, _ in calls)
+        prototypes.append(f"#define EACH_CALL(DO) \\\n{listed}")
     values = [f"#define {n} {v:#x}" for n, v in sorted((known | constants).items()) if n in words]
     structs = structs if any("cl_image_" in each for each in prototypes) else []
     includes = [f"#include <{name}.h>" for name in _HEADERS]
-    if "mmap" in words:
+    if "mmap" in words and not loaded:
         includes = ["#define _DEFAULT_SOURCE", *includes, "#include <sys/mman.h>"]
     parts = [types, *structs, "\n".join(values), "\n".join(prototypes), *reversed(used)]
     return "\n".join(includes), "\n\n".join(parts)

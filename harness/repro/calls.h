@@ -65,3 +65,4 @@ CALL(cl_int, clReleaseEvent, (cl_event));
 CALL(cl_int, clReleaseKernel, (cl_kernel));
 CALL(cl_int, clReleaseProgram, (cl_program));
 CALL(cl_int, clReleaseCommandQueue, (cl_command_queue));
+CALL(cl_int, clRetainProgram, (cl_program));

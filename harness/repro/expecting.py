@@ -4,28 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clproof.engine.steps import Address, Table
-from clproof.engine.trace import Tracer, pieces
+from clproof.engine.steps import Table
+from clproof.engine.trace import Tracer, type_name
 from clproof.reference.arithmetic import round_down, round_up
 from clproof.reference.interval import Interval
 from clproof.reference.math.allowed import Allowed, Span
 from clproof.reference.shapes import Array, DType
 
 
-def expect_equal(tracer: Tracer, what: str, got: Array | Address, due: Array) -> None:
-    """`got` is memory that the driver has filled. It must have the bits of `due`."""
-    if address := _address(tracer, got):
-        for start, count, values in pieces(due.ravel()):
-            table = Table(values, "due")
-            arguments = _type_name(due.dtype), address, start, count, table, values.size
-            tracer.call("expect_equal", what, *arguments)
-
-
 def expect_allowed(
     tracer: Tracer, what: str, got: Array, allowed: Allowed, places: Array | None = None
 ) -> None:
     """`places` are the elements of `got` that `allowed` speaks of, if not all of them in order."""
-    if not (address := _address(tracer, got)) or not got.size:
+    if not (address := tracer.result(got)) or not got.size:
         return
     dtype, places = got.dtype, np.arange(got.size) if places is None else places.ravel()
     free = np.ones(got.size, bool)
@@ -34,12 +25,12 @@ def expect_allowed(
     choices += [_offered(span, np.shape(allowed.ideal), places, dtype) for span in allowed.spans]
     low, high, others = _tables(choices, got.size)
     if dtype.kind != "f" and not others.size and np.array_equal(low, high):
-        expect_equal(tracer, what, address, low)
+        tracer.expect(what, address, low)
         return
     tables = Table(low, "low"), Table(high, "high")
     more = Table(others, "places") if others.size else None
     tracer.call(
-        "expect_within", what, _type_name(dtype), address, got.size, *tables, others.size, more
+        "expect_within", what, type_name(dtype), address, got.size, *tables, others.size, more
     )
 
 
@@ -47,18 +38,6 @@ def allowed_by(interval: Interval) -> Allowed:
     nan = np.full(interval.shape, np.nan)
     numbers = Span(interval.low, interval.high, where=~np.isnan(interval.low))
     return Allowed(interval.ideal, [numbers, Span(nan, nan, where=interval.nan)])
-
-
-def _address(tracer: Tracer, got: Array | Address) -> Address | None:
-    if not tracer.expecting:
-        return None
-    if isinstance(got, Address):
-        return got
-    return tracer.address(got) if got.flags.c_contiguous else None
-
-
-def _type_name(dtype: DType) -> str:
-    return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
 
 
 def _anything(places: Array, dtype: DType) -> tuple[Array, Array, Array]:

@@ -1,6 +1,7 @@
 """Build a repro.c, and run it on one driver."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ _BUILD_SECONDS = 120
 _OUTPUT_KEPT = 1 << 16
 _CANNOT_RUN = 3
 _LONGEST_LINE = 200
+_COMPLAINT = re.compile(r"^(.*: element \d+ is .*; allowed: |cl\w+ returned CL_|The map).*", re.M)
 # The pipe on standard input closes when clproof ends, however it ends.
 _DIES_WITH_PARENT = 'ulimit -c 0; exec 3<&0; (read x <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
 
@@ -144,7 +146,11 @@ def _ran(status: int | None, output: str, seconds: float) -> Ran:
     if status in (126, 127) and not any(line.startswith("Device: ") for line in lines):
         return Ran("unfit", lines[-1], output)
     if status == 1 and ("FAILED" in lines or len(output) >= _OUTPUT_KEPT // 2):
-        marks = ("; allowed: ", " returned CL_", "The map", ", and must be ")
-        said = next((line for line in lines if any(mark in line for mark in marks)), "")
-        return Ran("failed", said, output)
+        return Ran("failed", complaint(output), output)
     return Ran("crashed", ending(status), output)
+
+
+def complaint(output: str) -> str:
+    """The first line in which one of the C helpers says what is wrong."""
+    found = _COMPLAINT.search(output)
+    return printable(found[0])[:_LONGEST_LINE] if found else "a result is wrong"

@@ -11,7 +11,6 @@ from clproof.engine.errors import DeviceLimitError
 from clproof.engine.handles import Argument, Buffer, Handle, Kernel
 from clproof.engine.runtime import Runtime
 from clproof.harness.case import Judgement, Rule, Violation
-from clproof.harness.repro.expecting import expect_equal
 from clproof.kernels import source
 from clproof.reference.judge import compare
 from clproof.reference.shapes import Array, Shape
@@ -67,7 +66,7 @@ class Bench(ExitStack):
         comparison = compare(got, np.asarray(due, got.dtype), got.dtype)
         self.judgement.judged += comparison.judged
         if self.driver.tracer:
-            expect_equal(self.driver.tracer, what, got, np.asarray(due, got.dtype))
+            self.driver.tracer.expect(what, got, np.asarray(due, got.dtype))
         if comparison.mismatch:
             self.judgement.violations.append(Violation(USABLE, f"{what}: {comparison.mismatch}"))
 

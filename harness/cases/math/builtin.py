@@ -16,7 +16,7 @@ from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdi
 from clproof.harness.cases.math.device import POISON, half_defines, poisoned, scope
 from clproof.harness.cases.math.results import Results, family, literal
 from clproof.harness.cases.math.shrinking import fewest_vectors, packed, plainest_lanes
-from clproof.harness.repro.expecting import expect_allowed, expect_equal
+from clproof.harness.repro.expecting import expect_allowed
 from clproof.harness.trail import Trail
 from clproof.reference.math import builtin
 from clproof.reference.math.allowed import HALF, TYPE_NAMES, Allowed, Builtin, Claims
@@ -100,7 +100,9 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
         claims = Claims(device.arithmetic, device.half_arithmetic, observed.infinities)
         for (form, width), out in zip(self.calls, observed.buffers, strict=True):
             operands, shift = self._operands(form, width), self._shift(form)
-            what = self._spell(form, operands[:, :width]) + " and on" * (operands.shape[1] > width)
+            what = "calls like " * (operands.shape[1] > width) + self._spell(
+                form, operands[:, :width]
+            )
             inner = out[shift:-_GUARD]
             places = np.arange(inner.size).reshape(-1, _room(form, width))[:, :width]
             expect_allowed(
@@ -108,7 +110,7 @@ class BuiltinCase(Case, tag="builtin", frozen=True):
             )
             for side, around in (("before", out[:shift]), ("after", out[-_GUARD:])):
                 poison = np.full(around.nbytes, POISON, np.uint8)
-                expect_equal(tracer, f"the bytes {side} the results", around, poison)
+                tracer.expect(f"the bytes {side} the results", around, poison)
 
     def portable(self) -> Case:
         return replace(self, operands=self.operands[:, :_PORTABLE_ELEMENTS].copy())

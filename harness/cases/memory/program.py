@@ -24,6 +24,7 @@ from clproof.reference.memory.program import Image, Program, SubBuffer
 from clproof.reference.memory.refusals import Refusal, refusal
 
 _OUT_OF_ORDER_BIT = 1
+_PORTABLE_BYTES = 1 << 19
 _RACING = (
     "Commands must take effect in the order that their queues and events give (OpenCL API "
     'specification, "Command-Queues" and "Event Objects").'
@@ -84,8 +85,9 @@ class MemoryCase(Case, tag="memory", frozen=True):
             if any(facts.get(name) for facts in steps)
         )
 
-    def portable(self) -> Case:
-        return self
+    def portable(self) -> Case | None:
+        small = all(each.size <= _PORTABLE_BYTES for each in self.program.objects)
+        return self if small else None
 
     def _violation(self, deviation: Deviation, racing: bool) -> Violation:
         call, variant = self._place(deviation.step)

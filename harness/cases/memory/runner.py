@@ -24,7 +24,6 @@ from clproof.harness.cases.memory.listing import call_name, object_name
 from clproof.harness.cases.memory.objects import DeviceObjects
 from clproof.harness.cases.memory.queues import Queues
 from clproof.harness.picture import picture
-from clproof.harness.repro.expecting import expect_equal
 from clproof.harness.text import counted
 from clproof.reference.memory.geometry import (
     Box,
@@ -179,7 +178,7 @@ class _Run:
     def _check_host(self, step: int, host: HostMemory, due: Array, region: Box | None) -> None:
         self._compare("host memory", host.data, due, region, step)
         if self._tracer:
-            expect_equal(self._tracer, "host memory", host.data, due)
+            self._tracer.expect("host memory", host.data, due)
         self._check_guards("host memory", host, step)
         # It is the application's again: a driver that reads it only now gets poison.
         host.data[:] = POISON
@@ -275,7 +274,7 @@ class _Run:
             self._compare(name, found, due, region, step)
             if self._tracer:
                 # A trace must hold on any driver, so there the model adopts nothing.
-                expect_equal(self._tracer, name, found, due)
+                self._tracer.expect(name, found, due)
             else:
                 self._model.stores[index] = found
             if host := self._objects.hosts.get(index):

@@ -8,7 +8,6 @@ from clproof.engine.trace import Tracer
 from clproof.harness.cases.memory.host import POISON, HostMemory
 from clproof.harness.cases.memory.listing import call_name
 from clproof.harness.cases.memory.maps import place_in_host
-from clproof.harness.repro.expecting import expect_equal
 from clproof.reference.memory.geometry import Objects, box_in_store, image_of
 from clproof.reference.memory.program import Command, MemoryObject
 from clproof.reference.memory.refusals import Refusal
@@ -30,7 +29,7 @@ def stored(tracer: Tracer, memory: Array) -> None:
 def expect_guards(tracer: Tracer, name: str, host: HostMemory) -> None:
     before, after = host.whole[: host.start], host.whole[host.start + host.data.size :]
     for side, guard in (("before", before), ("after", after)):
-        expect_equal(tracer, f"the bytes {side} {name}", guard, np.full_like(guard, POISON))
+        tracer.expect(f"the bytes {side} {name}", guard, np.full_like(guard, POISON))
 
 
 class MapWitness:
@@ -62,7 +61,7 @@ class MapWitness:
         if self._image:
             found = self._tracer.adopt(np.empty(due.size, np.uint8), exactly=False)
             self._tracer.call("read_map", found, self._map, Sizes(self._box), *self._pitches)
-        expect_equal(self._tracer, "the map", found, due)
+        self._tracer.expect("the map", found, due)
 
     def wrote(self, start: int, rows: Array) -> None:
         """`rows` went into the map's rows, from byte `start` of each."""

@@ -1,0 +1,247 @@
+"""What the runner wrote, as the record of a run."""
+
+import codecs
+import re
+import zipfile
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from clproof.harness import pack, record
+from clproof.harness.case import Rule, Verdict
+from clproof.harness.errors import InputError
+from clproof.harness.outcome import HANG, NO_CRASH, SUCCEEDS
+from clproof.harness.pack.index import AboutCase, AboutPack
+from clproof.harness.record import DeviceRecord, EndRecord, Finding, Results, RunRecord, TestRecord
+from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE
+from clproof.harness.repro.running import complaint
+from clproof.harness.saved import ARRAY_FILE, CASE_FILE
+from clproof.harness.suites import scope_of
+from clproof.harness.text import counted, slug
+
+_WRONG = Rule("wrong-value", "Each result must be one that the OpenCL specification allows.")
+_ACCEPTED = Rule(
+    "not-refused", "A call that meets one of its error conditions must return an error."
+)
+_LOST = Rule("machine-lost", "Valid OpenCL calls must not take the machine down.")
+_LACKS_MEMORY = ("SIGKILL", "CL_OUT_OF_HOST_MEMORY", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
+_NUMBERED = re.compile(r"case (\d+) of a pack")
+
+
+class _Line(msgspec.Struct, tag_field="line"):
+    pass
+
+
+class _Start(_Line, tag="start"):
+    format: int
+    pack: AboutPack
+    tests: int
+    time: Annotated[int, msgspec.Meta(ge=0, le=2**35)]
+    timeout: float
+    host: str
+
+
+class _Device(_Line, tag="device"):
+    name: str
+    kind: str
+    platform: str
+    version: str
+    driver_version: str
+    profile: str
+
+
+class _Begun(_Line, tag="begun"):
+    pass
+
+
+class _Try(_Line, tag="case"):
+    number: int
+    test: str
+    seconds: float
+    outcome: Literal["passed", "skipped", "failed", "crashed", "hung", "lost", "damaged"]
+    how: str = ""
+    call: str = ""
+    output: str = ""
+    about: AboutCase | None = None
+
+
+class _End(_Line, tag="end"):
+    pass
+
+
+_Any: TypeAlias = _Start | _Device | _Begun | _Try | _End
+
+
+def read_runner_results(path: Path) -> Results:
+    start, *lines = _lines(path)
+    assert isinstance(start, _Start)
+    devices = [line for line in lines if isinstance(line, _Device)]
+    if not devices:
+        raise InputError(f"{path} holds no result: the runner found no device that it could open")
+    if any(device != devices[0] for device in devices):
+        raise InputError(f"{path} mixes devices or drivers: the runner was resumed on another")
+    tries: dict[str, dict[int, list[_Try]]] = defaultdict(lambda: defaultdict(list))
+    for line in lines:
+        if isinstance(line, _Try):
+            tries[line.test][line.number].append(line)
+    tests = [_test(name, [*cases.values()], devices[0]) for name, cases in tries.items()]
+    ended = isinstance(lines[-1], _End)
+    if not ended and tests and not tests[-1].findings:
+        # Some of its cases may not have run.
+        tests.pop()
+    end = EndRecord(sum(test.seconds for test in tests)) if ended else None
+    return Results(_run(start, devices[0], path.parent), tests, end)
+
+
+def unpack_findings(results: Results, folder: Path, findings: Path) -> None:
+    """Give each finding of the pack in `folder` its saved case and its repro.c."""
+    with (
+        suppress(FileNotFoundError, zipfile.BadZipFile),
+        zipfile.ZipFile(folder / pack.FINDINGS_ARCHIVE) as archive,
+    ):
+        for name, (finding, test) in results.findings().items():
+            numbered = _NUMBERED.match(finding.shrinking)
+            if numbered and results.run_of(test).id.startswith(f"{archive.comment.decode()} "):
+                for file in (CASE_FILE, ARRAY_FILE, SOURCE_FILE, DATA_FILE):
+                    with suppress(KeyError):
+                        content = archive.read(f"{numbered[1]}/{file}")
+                        (findings / name).mkdir(parents=True, exist_ok=True)
+                        (findings / name / file).write_bytes(content)
+
+
+def _lines(path: Path) -> list[_Any]:
+    """A line that a power cut left unfinished is left out."""
+
+    class Header(msgspec.Struct):
+        format: int
+
+    try:
+        first, *rest = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip().split(b"\n")
+        if (found := msgspec.json.decode(first, type=Header).format) > pack.FORMAT:
+            raise InputError(
+                f"{path} has format {found}, from a newer clproof; "
+                f"this one reads up to {pack.FORMAT}"
+            )
+        lines: list[_Any] = [msgspec.json.decode(first, type=_Start)]
+        decoder = msgspec.json.Decoder(_Any)
+        for text in rest:
+            try:
+                lines.append(decoder.decode(text))
+            except msgspec.ValidationError:
+                raise
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not from a pack's runner: {error}") from None
+    return lines
+
+
+def _text(escaped: str) -> str:
+    """The runner writes each byte as a character."""
+    with suppress(UnicodeEncodeError):
+        return escaped.encode("latin-1").decode(errors="replace").strip()
+    return escaped
+
+
+def _run(start: _Start, device: _Device, folder: Path) -> RunRecord:
+    texts = {name: _text(text) for name, text in msgspec.structs.asdict(device).items()}
+    del texts["profile"]
+    described = "{name} ({kind}; {platform}, driver {driver_version})".format(**texts)
+    return RunRecord(
+        format=record.FORMAT,
+        clproof=start.pack.clproof,
+        started=datetime.fromtimestamp(start.time, UTC).isoformat(timespec="seconds"),
+        host=_text(start.host),
+        device=DeviceRecord(described, texts["name"], imitation=None, **texts),
+        seed=start.pack.seed,
+        profile="pack",
+        timeout=start.timeout,
+        planned=start.tests,
+        out=str(folder),
+        command="clproof",
+        kernel_overlay=start.pack.kernel_overlay,
+        id=f"{start.pack.id} {start.host} {start.time} {slug(described)}",
+        known_defects=False,
+    )
+
+
+def _test(name: str, cases: list[list[_Try]], device: _Device) -> TestRecord:
+    test = TestRecord(name, seconds=sum(each.seconds for tries in cases for each in tries))
+    found: dict[str, list[Finding]] = defaultdict(list)
+    for first, *again in cases:
+        if first.outcome == "skipped":
+            test.unsupported += 1
+            note = (
+                f"not run: {_text(first.output).removesuffix('NOT RUN').strip().splitlines()[-1]}"
+            )
+            test.notes += [note] * (note not in test.notes)
+            continue
+        test.cases += 1
+        test.judged += 1
+        if first.about:
+            finding = _finding(first, first.about, again, device)
+            found[finding.name].append(finding)
+    for alike in found.values():
+        best = min(alike, key=lambda finding: finding.rank)
+        test.findings.append(msgspec.structs.replace(best, seen=len(alike)))
+    if test.findings:
+        test.status = "failed"
+    elif not test.cases:
+        test.status, test.message = "skipped", test.notes[0]
+    return test
+
+
+def _finding(first: _Try, about: AboutCase, again: list[_Try], device: _Device) -> Finding:
+    rule, detail = _broken(first)
+    hits = sum(each.outcome == first.outcome for each in again)
+    verdict: Verdict = about.verdict
+    unbuilt = rule.name == "CL_BUILD_PROGRAM_FAILURE" and device.profile != "FULL_PROFILE"
+    if not hits or rule in (HANG, _LOST) or unbuilt or rule.name == "CL_OUT_OF_RESOURCES":
+        verdict = "undetermined"
+    elif rule.name in _LACKS_MEMORY:
+        verdict = "environment"
+    tries = len(again)
+    if rule == _LOST:
+        hits = tries = 2
+    return Finding(
+        name=slug(scope_of(first.test), about.subject, about.variant, rule.name),
+        subject=about.subject,
+        variant=about.variant,
+        rule=rule.name,
+        statement=rule.statement,
+        detail=detail,
+        verdict=verdict,
+        fatal=rule not in (_WRONG, _ACCEPTED),
+        case=about.description,
+        size=about.size,
+        shrinking=f"case {first.number} of a pack; `./runner -c {first.number}` runs it",
+        seen=1,
+        hits=hits,
+        tries=tries,
+        options=about.options,
+        output=_text(first.output),
+        evidence=[("In fresh processes", f"fails {hits} of {counted(tries, 'time')}")],
+        reproducer=f"not run; it comes from the pack's {pack.FINDINGS_ARCHIVE}",
+    )
+
+
+def _broken(tried: _Try) -> tuple[Rule, str]:
+    call = f"last OpenCL call: {tried.call or 'none'}"
+    match tried.outcome:
+        case "hung":
+            return HANG, f"no answer after {tried.seconds:.0f} s; {call}"
+        case "lost":
+            return _LOST, "the runner was resumed twice after it had stopped in this case"
+        case "failed":
+            said = complaint(_text(tried.output))
+            if returned := re.match(r"cl\w+ returned (CL_[\w-]+)", said):
+                accepted = returned[1] == "CL_SUCCESS"
+                return _ACCEPTED if accepted else Rule(returned[1], SUCCEEDS), said
+            return _WRONG, said
+    return Rule(tried.how, NO_CRASH), f"the process died ({tried.how}); {call}"

@@ -1,0 +1,544 @@
+/* The runner of a clproof pack: it replays recorded OpenCL calls and checks their results.
+ *
+ * Build:   cc -O2 runner.c -o runner -ldl -lm
+ * Run:     ./runner [OPTIONS] [PART_OF_A_DEVICE_NAME], in the pack's folder; -h lists the options.
+ * Status:  0 if all is right, 1 if not, 2 for bad usage or a damaged pack, 3 without a device.
+ *
+ * The driver is loaded only in a child, which runs case after case. When it crashes, hangs or finds
+ * a fault, the parent writes that down and starts another.
+ */
+#define _DEFAULT_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+#include "helpers.h"
+
+#define FORMAT 1
+#define RESULTS "runner-results.jsonl"
+#define PRINTED "runner-output.tmp"
+#define USAGE                                                                                      \
+    "usage: runner [-k TEXT] [-c NUMBER] [-t SECONDS] [-l LIBRARY] [-r] [PART_OF_A_DEVICE_NAME]\n" \
+    "  -k  only the tests whose name holds TEXT\n"                                                 \
+    "  -c  only this case; the results file is left as it is\n"                                    \
+    "  -t  a case that takes longer, with its builds, is a hang (default 60)\n"                    \
+    "  -l  the OpenCL library, if it is in none of the usual places\n"                             \
+    "  -r  go on from where " RESULTS " ends, as after a reboot"
+enum { BAD_INPUT = 2, OPENING = -1, BETWEEN = -2, MOST_ARGUMENTS = 16, KEPT_PROGRAMS = 8 };
+
+static const char *wanted_device = "", *wanted_tests = "", *library;
+static long only_case = -1, timeout = 60;
+static FILE *results;
+
+/* What the parent must know even if the child dies. */
+static volatile struct {
+    long running, next, passed;
+    char call[32];
+} *shared;
+
+static void quit(const char *what, const char *why) {
+    fprintf(stderr, "runner: %s%s%s\n", what, *why ? ": " : "", why);
+    fflush(stdout);
+    _Exit(BAD_INPUT);
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+/* ---- The index: a line with the format, one about the pack, then "TEST\tABOUT" for each case. */
+
+static FILE *index_file;
+static char *entry, *about_pack;
+static long entry_number;
+
+static int next_entry(void) {
+    static size_t room;
+    ssize_t length = getline(&entry, &room, index_file);
+    if (length <= 0 || entry[length - 1] != '\n') return 0;
+    entry[strcspn(entry, "\r\n")] = 0;
+    entry_number++;
+    return 1;
+}
+
+/* Opened anew each time, since a child and its parent would share one position. */
+static void open_index(void) {
+    int format;
+    if (index_file) fclose(index_file);
+    if (!(index_file = fopen("pack.txt", "r"))) quit("cannot read pack.txt here", strerror(errno));
+    setvbuf(index_file, NULL, _IOFBF, 1 << 16);
+    if (!next_entry() || sscanf(entry, "clproof-pack %d", &format) != 1 || !next_entry())
+        quit("pack.txt is damaged", "");
+    if (format != FORMAT) quit("pack.txt has another format", "build the runner.c that came with it");
+    if (!about_pack) about_pack = strdup(entry);
+    entry_number = 0;
+}
+
+/* Moves on to the first chosen case from `number` on. `entry` is then its test's name. */
+static int seek_case(long number) {
+    while (next_entry()) {
+        char *tab = strchr(entry, '\t');
+        if (!tab) quit("pack.txt is damaged", "");
+        *tab = 0;
+        if (entry_number >= number && contains(entry, wanted_tests) &&
+            (only_case < 0 || only_case == entry_number))
+            return 1;
+    }
+    return 0;
+}
+
+/* ---- The results: a line of JSON each, on disk before the next case starts. */
+
+static void put_text(const char *key, const char *text) {
+    fprintf(results, ",\"%s\":\"", key);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        fprintf(results, *c < 32 || *c > 126 || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
+    fputc('"', results);
+}
+
+static void end_line(void) {
+    if (fputs("}\n", results) < 0 || fflush(results)) quit("cannot write " RESULTS, strerror(errno));
+    fsync(fileno(results));
+}
+
+static void put_outcome(const char *outcome, double seconds, const char *how, const char *printed) {
+    fprintf(results, "{\"line\":\"case\",\"number\":%ld,\"test\":%s,\"seconds\":%.3f", entry_number,
+            entry, seconds);
+    put_text("outcome", outcome);
+    if (printed) {
+        put_text("how", how), put_text("call", (char *)shared->call), put_text("output", printed);
+        fprintf(results, ",\"about\":%s", entry + strlen(entry) + 1);
+    }
+    end_line();
+}
+
+static void put_device(void) {
+    cl_ulong type = device_number(device, CL_DEVICE_TYPE);
+    fputs("{\"line\":\"device\"", results);
+    put_text("name", device_text(device, CL_DEVICE_NAME));
+    put_text("kind", type & CL_DEVICE_TYPE_GPU ? "gpu" : type & 2 ? "cpu" : "accelerator");
+    put_text("platform", platform_name(platform));
+    put_text("version", device_text(device, CL_DEVICE_VERSION));
+    put_text("driver_version", device_text(device, CL_DRIVER_VERSION));
+    put_text("profile", device_text(device, CL_DEVICE_PROFILE));
+    end_line();
+}
+
+/* ---- One case. harness/pack/encoding.py in clproof describes its file. */
+
+typedef struct { uint32_t format, variables, blobs, steps; } file_header;
+typedef struct { uint32_t function, gives, refusal, count; } file_step;
+typedef struct { uint32_t tag, index; uint64_t number; } file_argument;
+typedef struct { uintptr_t value; size_t list[3]; } argument;
+enum { NUMBER, VARIABLE, REFERENCE, BLOB, SIZES, EVENTS, SOURCE };
+enum { NO_SLOT, CONTEXT_SLOT, DEVICE_SLOT, QUEUE_SLOT, MEMORY_SIZE_SLOT, STATUS_SLOT };
+
+/* All that a case takes of the host is mapped, and so goes back to the system when it ends. */
+static struct mapping { struct mapping *next; size_t size; } *mappings;
+
+static unsigned char *case_memory(size_t size, size_t gap, int fenced) {
+    size_t fence = 65536, usable = ((size + gap + sizeof *mappings) / fence + 1) * fence;
+    unsigned char *pages =
+        mmap(NULL, usable + fence, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED || (fenced && mprotect(pages + usable, fence, PROT_NONE)))
+        stop(CANNOT_RUN, "The host cannot map %llu bytes.", (unsigned long long)size);
+    *(struct mapping *)(void *)pages = (struct mapping){mappings, usable + fence};
+    mappings = (void *)pages;
+    return pages + usable - gap - size;
+}
+
+static void *zeros(size_t size) { return case_memory((size + 16) / 16 * 16, 0, 0); }
+
+static uint32_t crc32(const unsigned char *data, size_t size) {
+    uint32_t crc = 0xffffffff;
+    for (size_t i = 0; i < size; i++) {
+        crc ^= data[i];
+        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+    }
+    return ~crc;
+}
+
+static unsigned char *whole_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rb");
+    if (!file || fseek(file, 0, SEEK_END)) quit(path, strerror(errno));
+    unsigned char *data = zeros(*size = (size_t)ftell(file));
+    rewind(file);
+    if (fread(data, 1, *size, file) != *size) quit(path, "cannot be read");
+    fclose(file);
+    return data;
+}
+
+static cl_program kept_build(const char *source, const char *options) {
+    static struct { char *source, *options; cl_program program; } kept[KEPT_PROGRAMS];
+    static int oldest;
+    for (int i = 0; i < KEPT_PROGRAMS; i++)
+        if (kept[i].program && !strcmp(kept[i].options, options) && !strcmp(kept[i].source, source))
+            return check(clRetainProgram(kept[i].program), "clRetainProgram"), kept[i].program;
+    cl_program program = build(source, options);
+    check(clRetainProgram(program), "clRetainProgram");
+    if (kept[oldest].program) clReleaseProgram(kept[oldest].program);
+    free(kept[oldest].source), free(kept[oldest].options);
+    kept[oldest].source = strdup(source), kept[oldest].options = strdup(options);
+    kept[oldest].program = program;
+    oldest = (oldest + 1) % KEPT_PROGRAMS;
+    return program;
+}
+
+#define N(i) a[i].value
+#define P(i) ((void *)a[i].value)
+#define WAITS(i) N(i), P(i + 1), P(i + 2)
+#define RECTANGLES P(3), P(4), P(5), N(6), N(7), N(8), N(9)
+#define RETURNS(name, ...) if (!strcmp(function, #name)) return status = name(__VA_ARGS__), NULL
+#define MAKES(name, ...) if (!strcmp(function, #name)) return name(__VA_ARGS__)
+#define HELPS(name, ...) if (!strcmp(function, #name)) return name(__VA_ARGS__), NULL
+
+static void *perform(const char *function, const argument *a) {
+    RETURNS(clSetKernelArg, P(0), N(1), N(2), P(3));
+    RETURNS(clEnqueueNDRangeKernel, P(0), P(1), N(2), P(3), P(4), P(5), WAITS(6));
+    RETURNS(clEnqueueReadBuffer, P(0), P(1), N(2), N(3), N(4), P(5), WAITS(6));
+    RETURNS(clEnqueueWriteBuffer, P(0), P(1), N(2), N(3), N(4), P(5), WAITS(6));
+    RETURNS(clEnqueueCopyBuffer, P(0), P(1), P(2), N(3), N(4), N(5), WAITS(6));
+    RETURNS(clEnqueueFillBuffer, P(0), P(1), P(2), N(3), N(4), N(5), WAITS(6));
+    RETURNS(clEnqueueReadBufferRect, P(0), P(1), N(2), RECTANGLES, P(10), WAITS(11));
+    RETURNS(clEnqueueWriteBufferRect, P(0), P(1), N(2), RECTANGLES, P(10), WAITS(11));
+    RETURNS(clEnqueueCopyBufferRect, P(0), P(1), P(2), RECTANGLES, WAITS(10));
+    RETURNS(clEnqueueReadImage, P(0), P(1), N(2), P(3), P(4), N(5), N(6), P(7), WAITS(8));
+    RETURNS(clEnqueueWriteImage, P(0), P(1), N(2), P(3), P(4), N(5), N(6), P(7), WAITS(8));
+    RETURNS(clEnqueueFillImage, P(0), P(1), P(2), P(3), P(4), WAITS(5));
+    RETURNS(clEnqueueCopyImage, P(0), P(1), P(2), P(3), P(4), P(5), WAITS(6));
+    RETURNS(clEnqueueCopyImageToBuffer, P(0), P(1), P(2), P(3), P(4), N(5), WAITS(6));
+    RETURNS(clEnqueueCopyBufferToImage, P(0), P(1), P(2), N(3), P(4), P(5), WAITS(6));
+    RETURNS(clEnqueueUnmapMemObject, P(0), P(1), P(2), WAITS(3));
+    RETURNS(clFlush, P(0));
+    RETURNS(clFinish, P(0));
+    RETURNS(clWaitForEvents, N(0), P(1));
+    RETURNS(clReleaseMemObject, P(0));
+    RETURNS(clReleaseEvent, P(0));
+    RETURNS(clReleaseKernel, P(0));
+    RETURNS(clReleaseProgram, P(0));
+    RETURNS(clReleaseCommandQueue, P(0));
+    MAKES(clCreateBuffer, P(0), N(1), N(2), P(3), P(4));
+    MAKES(clCreateSubBuffer, P(0), N(1), N(2), P(3), P(4));
+    MAKES(create_image, N(0), N(1), N(2), N(3), P(4), N(5), N(6), P(7), P(8));
+    MAKES(clCreateKernel, P(0), P(1), P(2));
+    MAKES(clCreateCommandQueue, P(0), P(1), N(2), P(3));
+    MAKES(clEnqueueMapBuffer, P(0), P(1), N(2), N(3), N(4), N(5), WAITS(6), P(9));
+    MAKES(clEnqueueMapImage, P(0), P(1), N(2), N(3), P(4), P(5), P(6), P(7), WAITS(8), P(11));
+    HELPS(memcpy, P(0), P(1), N(2));
+    HELPS(repeat, P(0), N(1), P(2), N(3));
+    HELPS(read_map, P(0), P(1), P(2), N(3), N(4));
+    HELPS(write_map, P(0), P(1), P(2), N(3), N(4));
+    HELPS(need_extension, P(0));
+    HELPS(need_buffer, N(0));
+    HELPS(need_alignment, N(0), N(1));
+    HELPS(need_image, N(0), N(1), N(2), P(3));
+    HELPS(need_group, P(0), N(1), P(2));
+    HELPS(assume_arithmetic, N(0), N(1), N(2));
+    HELPS(expect_equal, P(0), P(1), P(2), N(3), N(4), P(5), N(6));
+    HELPS(expect_within, P(0), P(1), P(2), N(3), P(4), P(5), N(6), P(7));
+    HELPS(expect_size, P(0), N(1), N(2));
+    HELPS(expect_pointer, P(0), P(1));
+    HELPS(expect_pitches, N(0), N(1), N(2), P(3));
+    if (!strcmp(function, "need_64_bit_ids")) return need_64_bit_ids(), NULL;
+    if (!strcmp(function, "need_out_of_order")) return need_out_of_order(), NULL;
+    if (!strcmp(function, "build")) return kept_build(P(0), P(1));
+    if (!strcmp(function, "fenced_memory")) return memset(case_memory(N(0), N(1), 1), 0xa5, N(0));
+    if (!strcmp(function, "host_memory"))
+        return memset(case_memory(N(0), (0 - N(0) - N(1)) % 4096, 0), 0xa5, N(0));
+    return quit("this runner does not know the step", function), NULL;
+}
+
+static size_t narrowed(uint64_t number) {
+    need(number == (size_t)number, "a 64-bit host");
+    return (size_t)number;
+}
+
+static void decode(const file_argument *from, argument *to, uintptr_t *slots, void **blobs) {
+    size_t size, i;
+    uintptr_t *events;
+    switch (from->tag) {
+    case NUMBER: to->value = narrowed(from->number); break;
+    case VARIABLE: to->value = slots[from->index] + (size_t)from->number; break;
+    case REFERENCE:
+        to->value = from->index == STATUS_SLOT ? (uintptr_t)&status : (uintptr_t)&slots[from->index];
+        break;
+    case BLOB: to->value = (uintptr_t)blobs[from->index]; break;
+    case SIZES:
+        for (i = 0; i < from->number; i++) to->list[i] = narrowed(((uint64_t *)blobs[from->index])[i]);
+        to->value = (uintptr_t)to->list;
+        break;
+    case EVENTS:
+        to->value = (uintptr_t)(events = zeros((size_t)from->number * sizeof *events));
+        for (i = 0; i < from->number; i++) events[i] = slots[((uint64_t *)blobs[from->index])[i]];
+        break;
+    case SOURCE:
+        to->value = (uintptr_t)whole_file(blobs[from->index], &size);
+        if (crc32((void *)to->value, size) != from->number) quit(blobs[from->index], "it is damaged");
+    }
+}
+
+/* Returns only if it passes, and then with how many memory objects it has left behind. */
+static int run_case(long number) {
+    char path[64];
+    size_t size;
+    int left = 0;
+    sprintf(path, "cases/%05ld.bin", number);
+    unsigned char *at = whole_file(path, &size);
+    /* The file ends with its own CRC, which gives this constant. */
+    if (size < sizeof(file_header) || crc32(at, size) != 0x2144df1c) quit(path, "it is damaged");
+    file_header header = *(file_header *)(void *)at;
+    void **blobs = zeros(header.blobs * sizeof *blobs);
+    uintptr_t *slots = zeros(header.variables * sizeof *slots);
+    slots[CONTEXT_SLOT] = (uintptr_t)context, slots[DEVICE_SLOT] = (uintptr_t)device;
+    slots[QUEUE_SLOT] = (uintptr_t)queue, slots[MEMORY_SIZE_SLOT] = sizeof(cl_mem);
+    at += sizeof header;
+    for (uint32_t i = 0; i < header.blobs; i++) {
+        blobs[i] = at + 16;
+        at += 16 + *(uint32_t *)(void *)at;
+    }
+    claims_less = 0;
+    for (uint32_t i = 0; i < header.steps; i++) {
+        file_step step = *(file_step *)(void *)at;
+        const char *function = blobs[step.function];
+        const char *call = !strcmp(function, "build") ? "clBuildProgram"
+                         : !strcmp(function, "create_image") ? "clCreateImage" : function;
+        argument a[MOST_ARGUMENTS];
+        at += sizeof step;
+        for (uint32_t k = 0; k < step.count; k++, at += sizeof(file_argument))
+            decode((void *)at, &a[k], slots, blobs);
+        if (!strncmp(call, "cl", 2)) snprintf((char *)shared->call, sizeof shared->call, "%s", call);
+        status = CL_SUCCESS;
+        slots[step.gives] = (uintptr_t)perform(function, a);
+        if (step.refusal) must_refuse(status, call, blobs[step.refusal - 1]);
+        else check(status, call);
+        if (!step.refusal && !strncmp(call, "clCreate", 8))
+            left += contains(call, "Buffer") || contains(call, "Image");
+        left -= !strcmp(call, "clReleaseMemObject");
+    }
+    stop_if_wrong();
+    return left;
+}
+
+/* ---- The child. */
+
+static void load_opencl(void) {
+    const char *folders[] = {"", "/vendor/lib%s/", "/vendor/lib%s/egl/", "/system/vendor/lib%s/",
+                             "/system/lib%s/"};
+    const char *names[] = {"libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libmali.so",
+                           "libPVROCL.so"};
+    void *loaded = library ? dlopen(library, RTLD_NOW) : NULL, *symbol;
+    if (library && !loaded) stop(CANNOT_RUN, "%s", dlerror());
+    for (int i = 0; i < 25 && !loaded; i++) {
+        char path[128];
+        sprintf(path, folders[i % 5], sizeof(void *) == 8 ? "64" : "");
+        loaded = dlopen(strcat(path, names[i / 5]), RTLD_NOW);
+        if (loaded && !dlsym(loaded, "clGetPlatformIDs")) loaded = NULL;
+    }
+    if (!loaded) stop(CANNOT_RUN, "No OpenCL library was found; name one with -l.");
+#define LOAD(name)                                                                                 \
+    if (!(symbol = dlsym(loaded, #name))) stop(CANNOT_RUN, "The OpenCL library lacks %s.", #name); \
+    memcpy(&name, &symbol, sizeof symbol);
+    EACH_CALL(LOAD)
+}
+
+static void be_child(int printed, pid_t parent, int once) {
+    struct rlimit no_core = {0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+    /* A group of its own holds any compiler that the driver starts, and is out of Ctrl-C's reach. */
+    setpgid(0, 0);
+#ifdef __linux__
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+    if (getppid() != parent) _Exit(0);
+    dup2(printed, 1), dup2(printed, 2);
+    load_opencl();
+    open_device(wanted_device);
+    put_device();
+    for (open_index(); seek_case(shared->next);) {
+        double started = now();
+        fflush(stdout);
+        if (ftruncate(printed, 0)) quit("cannot write " PRINTED, strerror(errno));
+        fprintf(results, "{\"line\":\"begun\",\"number\":%ld", entry_number), end_line();
+        shared->call[0] = 0, shared->running = entry_number;
+        int left = run_case(entry_number);
+        put_outcome("passed", now() - started, "", NULL);
+        shared->running = BETWEEN, shared->next = entry_number + 1, shared->passed += !once;
+        /* An object that is left may still use its host memory. */
+        if (left || once) break;
+        for (struct mapping *next; mappings; mappings = next)
+            next = mappings->next, munmap(mappings, mappings->size);
+    }
+    _Exit(0);
+}
+
+/* ---- The parent. */
+
+static char printed_text[4096];
+
+/* Runs a child until it ends, and says how the case that it was in has ended. */
+static const char *watch_child(int once, char *how, double *seconds) {
+    int printed = open(PRINTED, O_RDWR | O_CREAT | O_TRUNC | O_APPEND, 0600), ending = 0, hung = 0;
+    if (printed < 0) quit("cannot write " PRINTED, strerror(errno));
+    unlink(PRINTED);
+    fflush(NULL);
+    fclose(index_file), index_file = NULL;
+    long seen = shared->running = OPENING;
+    pid_t parent = getpid(), child = fork();
+    if (child < 0) quit("cannot start a process", strerror(errno));
+    if (!child) be_child(printed, parent, once);
+    double since = now();
+    while (!waitpid(child, &ending, WNOHANG)) {
+        if (shared->running != seen) seen = shared->running, since = now();
+        if (now() - since > (seen < 0 && timeout < 60 ? 60 : timeout)) {
+            /* A process that is stuck inside a kernel driver may not die at once. */
+            if (hung++ > 1000) break;
+            kill(child, SIGKILL);
+        }
+        nanosleep(&(struct timespec){0, 10000000}, NULL);
+    }
+    kill(-child, SIGKILL);
+    *seconds = now() - since;
+    ssize_t length = pread(printed, printed_text, sizeof printed_text - 1, 0);
+    for (ssize_t i = 0; i < length; i++)
+        if (!printed_text[i]) printed_text[i] = ' ';
+    printed_text[length < 0 ? 0 : length] = 0;
+    close(printed);
+    open_index();
+    int code = WIFEXITED(ending) ? WEXITSTATUS(ending) : -1, signal = WTERMSIG(ending);
+    const char *name = signal == SIGSEGV ? "SIGSEGV" : signal == SIGABRT ? "SIGABRT"
+                     : signal == SIGBUS ? "SIGBUS" : signal == SIGFPE ? "SIGFPE"
+                     : signal == SIGILL ? "SIGILL" : signal == SIGKILL ? "SIGKILL" : "signal %d";
+    sprintf(how, code < 0 ? name : "exit status %d", code < 0 ? signal : code);
+    /* A driver's compiler may end the process with any status, so the words count too. */
+    int cut = length == sizeof printed_text - 1;
+    if (hung) return "hung";
+    if (code == BAD_INPUT && strstr(printed_text, "runner: ")) return "damaged";
+    if (code == CANNOT_RUN && (cut || strstr(printed_text, "\nNOT RUN\n"))) return "skipped";
+    if (code == FAILED && (cut || strstr(printed_text, "\nFAILED\n"))) return "failed";
+    return "crashed";
+}
+
+/* A driver's text must not command the terminal. */
+static void show(const char *text) {
+    for (; *text; text++) putchar(isprint((unsigned char)*text) || *text == '\n' ? *text : '?');
+}
+
+/* Where the results end. `unfinished` counts the tries of that case that left no outcome. */
+static long resume_point(int *unfinished, long *failed) {
+    FILE *file = fopen(RESULTS, "r");
+    char *line = NULL;
+    size_t room = 0;
+    long next = 1, number, last_failed = 0;
+    if (!file) quit("cannot resume from " RESULTS, strerror(errno));
+    if (getline(&line, &room, file) < 0 || !strstr(line, about_pack))
+        quit(RESULTS " is not from this pack", "");
+    while (getline(&line, &room, file) > 0) {
+        if (!strchr(line, '\n')) fputc('\n', results);
+        else if (sscanf(line, "{\"line\":\"begun\",\"number\":%ld", &number) == 1)
+            *unfinished = number == next ? *unfinished + 1 : 1, next = number;
+        else if (sscanf(line, "{\"line\":\"case\",\"number\":%ld", &number) == 1) {
+            *unfinished = 0, next = number + 1;
+            if (strstr(line, "\"outcome\":\"passed\"") || strstr(line, "\"outcome\":\"skipped\"")) continue;
+            *failed += number != last_failed, last_failed = number;
+        }
+    }
+    fclose(file), free(line);
+    return next;
+}
+
+static long whole_number(const char *text) {
+    char *end;
+    long number = strtol(text, &end, 10);
+    if (*end || number < 1) quit("this is no positive whole number", text);
+    return number;
+}
+
+static void begin_results(int resume) {
+    struct utsname host;
+    long tests = 0;
+    char *last = strdup("");
+    for (open_index(); seek_case(1);)
+        if (strcmp(entry, last)) free(last), last = strdup(entry), tests++;
+    free(last);
+    if (!tests) quit("no case of the pack matches", "");
+    if (resume && access(RESULTS, R_OK)) quit("cannot resume from " RESULTS, strerror(errno));
+    if (!resume && only_case < 0) rename(RESULTS, RESULTS ".old");
+    if (!(results = fopen(only_case < 0 ? RESULTS : "/dev/null", "a")))
+        quit("cannot write " RESULTS, strerror(errno));
+    if (resume) return;
+    fprintf(results, "{\"line\":\"start\",\"format\":%d,\"pack\":%s,\"tests\":%ld,\"time\":%lld,"
+            "\"timeout\":%ld", FORMAT, about_pack, tests, (long long)time(NULL), timeout);
+    put_text("host", uname(&host) ? "" : host.nodename), put_text("keyword", wanted_tests);
+    end_line();
+}
+
+int main(int argc, char **argv) {
+    int resume = 0, unfinished = 0, option;
+    long failed = 0, skipped = 0;
+    char how[32];
+    double seconds;
+    while ((option = getopt(argc, argv, "k:c:t:l:rh")) != -1) {
+        if (option == 'k') wanted_tests = optarg;
+        else if (option == 'c') only_case = whole_number(optarg);
+        else if (option == 't') timeout = whole_number(optarg);
+        else if (option == 'l') library = optarg;
+        else if (option == 'r') resume = 1;
+        else return puts(USAGE), option == 'h' ? 0 : BAD_INPUT;
+    }
+    if (argc > optind + 1 || (resume && only_case > 0)) return puts(USAGE), BAD_INPUT;
+    if (argc > optind) wanted_device = argv[optind];
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) quit("cannot map memory", strerror(errno));
+    begin_results(resume);
+    shared->next = resume ? resume_point(&unfinished, &failed) : 1;
+    open_index();
+    if (unfinished > 1 && seek_case(shared->next)) {
+        put_outcome("lost", 0, "", "");
+        shared->next++, failed++;
+    }
+    for (open_index(); seek_case(shared->next); open_index()) {
+        const char *outcome = watch_child(0, how, &seconds);
+        long number = shared->running;
+        if (number == BETWEEN && strcmp(outcome, "damaged")) continue;
+        if (number < 0 || !strcmp(outcome, "damaged")) {
+            show(printed_text);
+            if (!strcmp(outcome, "damaged")) return BAD_INPUT;
+            int begun = resume || shared->passed || failed || skipped;
+            printf("The device did not open.%s\n", begun ? " Once it does, go on with -r." : "");
+            /* A mistyped name must not cost the last run's results. */
+            if (!begun && only_case < 0) unlink(RESULTS), rename(RESULTS ".old", RESULTS);
+            return CANNOT_RUN;
+        }
+        seek_case(number);
+        put_outcome(outcome, seconds, how, printed_text);
+        int is_skipped = !strcmp(outcome, "skipped"), tries = strcmp(outcome, "hung") ? 2 : 1;
+        skipped += is_skipped, failed += !is_skipped;
+        if (!is_skipped || only_case > 0) {
+            printf("case %ld of %s %s", number, entry, outcome);
+            printf(strcmp(outcome, "crashed") ? "\n" : " (%s)\n", how), show(printed_text);
+        }
+        /* Again, alone, to tell a fault from a flake. */
+        while (!is_skipped && tries--) {
+            shared->next = number;
+            outcome = watch_child(1, how, &seconds);
+            if (shared->running == number && seek_case(number))
+                put_outcome(outcome, seconds, how, printed_text);
+        }
+        shared->next = number + 1;
+    }
+    fputs("{\"line\":\"end\"", results), end_line();
+    printf("%ld passed, %ld failed, %ld not run%s\n", shared->passed, failed, skipped,
+           only_case < 0 ? "; `clproof report` reads " RESULTS : "");
+    return failed ? FAILED : shared->passed || resume ? PASSED : CANNOT_RUN;
+}

@@ -1,0 +1,62 @@
+"""A pack's folder."""
+
+import zipfile
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from clproof.engine.steps import Step
+from clproof.harness.case import Case
+from clproof.harness.pack import FINDINGS_ARCHIVE, FORMAT, INDEX_FILE, RUNNER_FILE
+from clproof.harness.pack.encoding import encode
+from clproof.harness.pack.index import AboutCase, AboutPack
+from clproof.harness.repro.c_text import support_for
+from clproof.harness.repro.printing import repro_files
+from clproof.harness.saved import case_files
+
+_MOST_HOST_BYTES = 8 << 20
+_MOST_DEVICE_BYTES = 20 << 20
+_PAGE = 4096
+
+
+def runner_source() -> str:
+    code = files("clproof.harness.pack").joinpath(RUNNER_FILE).read_text(encoding="utf-8")
+    return code.replace('#include "helpers.h"', "\n\n".join(support_for(code, {}, loaded=True)))
+
+
+class PackWriter:
+    def __init__(self, folder: Path, about: AboutPack) -> None:
+        self.cases = 0
+        self._folder = folder
+        self._index = [f"clproof-pack {FORMAT}".encode(), msgspec.json.encode(about)]
+        self._archive = zipfile.ZipFile(folder / FINDINGS_ARCHIVE, "w", zipfile.ZIP_DEFLATED)
+        self._archive.comment = about.id.encode()
+        for name in ("cases", "kernels"):
+            (folder / name).mkdir()
+
+    def add(self, test: str, case: Case, steps: Sequence[Step], about: AboutCase) -> bool:
+        """False if the case is too large for a small board."""
+        data, kernels = encode(steps)
+        host = len(data) + _bytes(steps, 0, "host_memory", "fenced_memory")
+        if host > _MOST_HOST_BYTES or _bytes(steps, 2, "clCreateBuffer") > _MOST_DEVICE_BYTES:
+            return False
+        self.cases += 1
+        for path, content in {f"cases/{self.cases:05}.bin": data, **kernels}.items():
+            (self._folder / path).write_bytes(content)
+        self._index.append(b"\t".join(map(msgspec.json.encode, (test, about))))
+        heading = f"Case {self.cases} of a pack, from {test}\n\n{about.description}"
+        for name, content in (case_files([case]) | repro_files(steps, heading)).items():
+            self._archive.writestr(f"{self.cases}/{name}", content)
+        return True
+
+    def close(self) -> None:
+        self._archive.close()
+        (self._folder / RUNNER_FILE).write_text(runner_source(), encoding="utf-8")
+        (self._folder / INDEX_FILE).write_bytes(b"\n".join(self._index) + b"\n")
+
+
+def _bytes(steps: Sequence[Step], position: int, *functions: str) -> int:
+    sizes = (s.arguments[position] for s in steps if s.function in functions and not s.refusal)
+    return sum(size + 2 * _PAGE for size in sizes if isinstance(size, int))

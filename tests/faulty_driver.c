@@ -1,0 +1,72 @@
+/* An ICD that is the driver at DRIVER, with the fault that the variable PLANTED names. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { DEVICE_INFO = 3, CREATE_PROGRAM = 26, READ_BUFFER = 48, LAUNCH = 59, SLOTS = 60 };
+typedef long call(long, long, long, long, long, long, long, long, long);
+typedef int platforms_call(unsigned, void ****, unsigned *);
+#define WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i
+static call *right[SLOTS];
+
+static int planted(const char *fault) {
+    return getenv("PLANTED") && !strcmp(getenv("PLANTED"), fault);
+}
+
+static long device_info(WORDS(long)) {
+    const char *name = getenv("PLANTED_NAME");
+    if (!name || (int)b != 0x102b) return right[DEVICE_INFO](WORDS());
+    if (d) strncpy((char *)d, name, c);
+    if (e) *(size_t *)e = strlen(name) + 1;
+    return 0;
+}
+
+/* The compiler takes PLANTED_FROM for PLANTED_TO. */
+static long create_program(WORDS(long)) {
+    const char *source = *(const char **)c, *from = getenv("PLANTED_FROM");
+    const char *at = from ? strstr(source, from) : NULL;
+    char *changed;
+    if (!at || asprintf(&changed, "%.*s%s%s", (int)(at - source), source, getenv("PLANTED_TO"),
+                        at + strlen(from)) < 0)
+        return right[CREATE_PROGRAM](WORDS());
+    return right[CREATE_PROGRAM](a, 1, (long)&changed, 0, e, f, g, h, i);
+}
+
+static long read_buffer(WORDS(long)) {
+    long status = right[READ_BUFFER](WORDS());
+    if (planted("wrong read") && e > 3) ((char *)f)[3] ^= 0x40;
+    return status;
+}
+
+static long launch(WORDS(long)) {
+    if (planted("crash")) signal(SIGSEGV, SIG_DFL), raise(SIGSEGV);
+    while (planted("hang")) pause();
+    if (planted("refusal")) return -54;
+    return planted("no launch") ? 0 : right[LAUNCH](WORDS());
+}
+
+static void *real(const char *name) {
+    void *(*find)(const char *) = dlsym(dlopen(DRIVER, RTLD_LAZY), "clGetExtensionFunctionAddress");
+    return find(name);
+}
+
+static int platforms(unsigned room, void ****found, unsigned *count) {
+    int status = ((platforms_call *)real("clIcdGetPlatformIDsKHR"))(room, found, count);
+    if (status || !found || right[LAUNCH]) return status;
+    void **dispatch = **found;
+    uintptr_t page = (uintptr_t)dispatch & -(uintptr_t)getpagesize();
+    mprotect((void *)page, (uintptr_t)(dispatch + SLOTS) - page, PROT_READ | PROT_WRITE);
+    memcpy(right, dispatch, sizeof right);
+    dispatch[DEVICE_INFO] = device_info, dispatch[CREATE_PROGRAM] = create_program;
+    dispatch[READ_BUFFER] = read_buffer, dispatch[LAUNCH] = launch;
+    return 0;
+}
+
+void *clGetExtensionFunctionAddress(const char *name) {
+    return strcmp(name, "clIcdGetPlatformIDsKHR") ? real(name) : (void *)platforms;
+}
