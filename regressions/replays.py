@@ -2,20 +2,23 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from clproof.engine.ops.image import IMAGE_OPS
+from clproof.engine.storage import LAYOUTS, Precision
 from clproof.harness.cases.memory.program import MemoryCase
-from clproof.harness.cases.op import Input, OpCase, Precision
+from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, MemoryObject, Program
 from clproof.reference.shapes import Array
 
-HALVES: tuple[Precision, ...] = ("fp16",)
+HALVES: tuple[Precision, ...] = ("fp16", "fp16-native")
 _OPSET = 21
 
 
@@ -35,8 +38,9 @@ def op(name: str, *inputs: Input | Array | np.generic, **attributes: Any) -> OpC
 
 
 def in_both_layouts(case: OpCase, precisions: Sequence[Precision] = ("fp32",)) -> Iterator[OpCase]:
-    for precision in precisions:
-        yield replace(case, precision=precision)
+    """In buffers, and in images if the op has kernels for them."""
+    for precision, layout in product(precisions, LAYOUTS if case.op in IMAGE_OPS else ["buffer"]):
+        yield replace(case, precision=precision, layout=layout)
 
 
 def raw_calls(prover: Prover, objects: Sequence[MemoryObject], *commands: Command) -> MemoryCase:

@@ -13,7 +13,9 @@ import pytest
 
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 @pytest.mark.heavy

@@ -9,8 +9,11 @@ Replay: the driver's version changes between two sessions. It would accept the o
 must not be given them.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_compute_runtime_125(prover: Prover) -> None:

@@ -9,8 +9,11 @@ Replay: three processes build one kernel at once on a cold cache. clproof gives 
 own for PoCL, so this tests that remedy and not PoCL's race.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_pocl_1480(prover: Prover) -> None:

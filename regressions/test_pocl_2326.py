@@ -9,9 +9,12 @@ has both withdrawn and renewed the claim.
 Replay: that copy. Byte by byte, its source and its target are apart.
 """
 
+
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
-from clproof.regressions.replays import raw_calls
+from clproof.regressions.replays import (
+    raw_calls,
+)
 
 
 def test_pocl_2326(prover: Prover) -> None:

@@ -9,8 +9,11 @@ Replay: every file that a first process left is cut in half, PoCL's among them, 
 right.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_pocl_534(prover: Prover) -> None:

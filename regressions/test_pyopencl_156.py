@@ -9,8 +9,11 @@ Replay: three pools come and go beside an open session, which must then still wo
 not use OpenCL.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_pyopencl_156(prover: Prover) -> None:

@@ -10,8 +10,14 @@ Replay: channel counts that leave 1, 2 and 3 over, with logits far below zero, w
 outweigh.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
+from clproof.regressions.replays import (
+    HALVES,
+    in_both_layouts,
+    op,
+    signs,
+)
 
 
 def test_tensorflow_104247(prover: Prover) -> None:

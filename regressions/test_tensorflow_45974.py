@@ -13,7 +13,12 @@ import pytest
 from msgspec.structs import replace
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
+from clproof.regressions.replays import (
+    HALVES,
+    in_both_layouts,
+    op,
+    signs,
+)
 
 
 @pytest.mark.heavy

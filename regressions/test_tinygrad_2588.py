@@ -9,8 +9,11 @@ was refused was not built again.
 Replay: a cache whose binaries are damaged, and then refused.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_tinygrad_2588(prover: Prover) -> None:

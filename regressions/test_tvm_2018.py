@@ -9,8 +9,11 @@ Replay: two threads open a session each, at the same moment, in a fresh process.
 show in one try.
 """
 
+
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import scenario
+from clproof.regressions.replays import (
+    scenario,
+)
 
 
 def test_tvm_2018(prover: Prover) -> None:
