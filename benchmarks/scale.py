@@ -32,6 +32,8 @@ def measure(test: str, factor: int) -> str:
                 own, cpu = max(own, run.memory_info().rss), sum(run.cpu_times()[:4])
                 children = max([children, *(child.memory_info().rss for child in run.children())])
             time.sleep(0.1)
+        if run.returncode:
+            sys.exit(run.returncode)
         cases = sum(test.cases for test in record.read(Path(out, record.RESULTS_FILE)).tests)
     seconds = time.monotonic() - started
     return f"| {cases:,} | {seconds:.0f} | {cpu:.0f} | {own >> 20} | {children >> 20} |"

@@ -128,7 +128,9 @@ def absences(results: Results) -> list[Absence]:
     for name, entry in _entries(results).items():
         if name in seen:
             continue
-        suite, elusive = whole.get(name.partition("-")[0]), entry.mark == "Flake"
+        suite = whole.get(name.partition("-")[0])
+        # A further fault of a signature that still shows may only have changed its name.
+        elusive = entry.mark == "Flake" or any(name.startswith(f"{other}-") for other in seen)
         if finder := next(filter(None, map(_FINDER.fullmatch, entry.comments)), None):
             elusive |= bool(finder[1])
             if test := tests.get(finder[2]):

@@ -80,13 +80,13 @@ class Runner:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         settings = self._settings
         # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
-        named = {report_name(item.path, item.name): item for item in items}
-        names = [name for name in named if not name.endswith("/known[none]")]
-        names = [name for name in shard_of(names, *settings.shard) if name not in settings.finished]
+        real = [item for item in items if not item.name.endswith("_known[none]")]
+        names = {item: report_name(item.path, item.name) for item in real}
+        due = set(shard_of(list(names.values()), *settings.shard)) - settings.finished
+        items[:] = [item for item in real if names[item] in due]
         if settings.budget is not None:
             # So that it is not always the same tests that there is no time for.
-            names.sort(key=lambda name: _digest(f"{settings.seed} {name}"))
-        items[:] = [named[name] for name in names]
+            items.sort(key=lambda item: _digest(f"{settings.seed} {names[item]}"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:

@@ -18,6 +18,7 @@ from clproof.engine.device import Imitation
 from clproof.engine.diagnosis import Problem
 from clproof.harness.case import Verdict
 from clproof.harness.errors import Exit, InputError
+from clproof.harness.suites import scope_of
 from clproof.harness.text import slug
 
 FORMAT = 2
@@ -286,8 +287,12 @@ class Results:
         run = self.run_of(test)
         if run.baseline is None:
             return "new"
+        # The traits that end the name of a signature's further faults vary with the seed.
+        signature = slug(scope_of(test.name), finding.subject, finding.variant, finding.rule)
         for entry in run.baseline.entries:
-            if entry.name.partition("@")[0] == finding.name and entry.applies_to(run.device):
+            if entry.name.partition("@")[0] in (finding.name, signature) and entry.applies_to(
+                run.device
+            ):
                 return "known"
         return "flake" if finding.flaky else "new"
 

@@ -19,6 +19,7 @@ from clproof.harness.screen import Screen
 from clproof.harness.settings import Settings
 from clproof.harness.suites import pytest_arguments
 from clproof.harness.text import counted
+from clproof.kernels import OVERLAY_VARIABLE
 
 
 def run_suites(settings: Settings, order: Order) -> Exit:
@@ -81,6 +82,8 @@ def _greet(screen: Screen, controller: Controller, settings: Settings) -> None:
         screen.say(trouble, "yellow")
     for overlay in filter(None, dict.fromkeys(s.kernel_overlay for s in controller.stations)):
         screen.say(f"kernels in {overlay} replace clproof's own", "yellow")
+    if os.environ.get(OVERLAY_VARIABLE) and not all(s.kernel_overlay for s in controller.stations):
+        screen.say(f"{OVERLAY_VARIABLE} reaches a board only through //env:", "yellow")
 
 
 def _is_farm(controller: Controller) -> bool:

@@ -94,6 +94,16 @@ def test_only_a_new_failure_fails_the_run_and_the_rest_is_listed(baseline, tmp_p
     assert marks == {name_of("New"): "Fail", name_of("Old"): "Fail", name_of("Racy"): "Flake"}
 
 
+def test_a_line_stands_for_its_signature_whatever_traits_a_seed_finds(baseline):
+    plain = "ops-Relu-fp32-relu-wrong-value"
+    listed = baseline(f"{plain},Fail\n{plain}-alpha,Fail\n")
+    found = [failing("A", name=plain), failing("B", name=f"{plain}-beta")]
+    results = run_of(*found, baseline=listed)
+    assert (results.exit_status(), _fates(results)) == (Exit.CLEAN, {f"{plain}-alpha": "elusive"})
+    other_rule = failing("C", name="ops-Relu-fp32-relu-SIGSEGV", rule="SIGSEGV")
+    assert run_of(*found, other_rule, baseline=listed).exit_status() == Exit.FINDINGS
+
+
 def test_without_a_baseline_a_flake_fails_the_run():
     assert run_of(failing("Racy", hits=2)).exit_status() == Exit.FINDINGS
 
