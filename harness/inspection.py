@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clproof.engine.allowance import Allowance
 from clproof.engine.stage import Placement, Snapshot
 from clproof.engine.storage import as_stored
 from clproof.harness.case import Judgement, Place, Rule, Violation
-from clproof.harness.judging import Allowance, count, rule_broken_by
+from clproof.harness.judging import count, rule_broken_by
 from clproof.reference.arithmetic import IMAGE_MEMORY
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import onnx
 
+from clproof.engine.allowance import Allowance
 from clproof.engine.device import Device
 from clproof.engine.executor import Executor
 from clproof.engine.guards import CheckedAllocator, Damage, Guarding
@@ -17,7 +18,7 @@ from clproof.engine.storage import Layout, Precision
 from clproof.harness.case import Case, Judgement, Place, Rig, Violation
 from clproof.harness.exports import as_onnx_test
 from clproof.harness.inspection import Inspector
-from clproof.harness.judging import DAMAGE, Allowance, add_up
+from clproof.harness.judging import DAMAGE, add_up
 from clproof.harness.trail import Trail
 from clproof.reference.loading import load
 from clproof.reference.shapes import Array, format_shape

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from clproof.engine.allowance import Allowance
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.executor import Executor
@@ -19,7 +20,7 @@ from clproof.harness.cases.graph import GraphCase, listed
 from clproof.harness.drift import Shadow
 from clproof.harness.exports import value_info
 from clproof.harness.inspection import Inspector
-from clproof.harness.judging import Allowance, count
+from clproof.harness.judging import count
 from clproof.harness.trail import Trail
 from clproof.reference import ModelError
 from clproof.reference.graph import Graph

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from clproof.engine.allowance import Allowance, stored_inputs
 from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.executor import Executor
@@ -19,7 +20,7 @@ from clproof.engine.storage import NATIVE, Layout, Precision, storage_type
 from clproof.harness.case import Case, Judgement, Place, Rig, Violation
 from clproof.harness.errors import HarnessError
 from clproof.harness.exports import as_onnx_test, value_info
-from clproof.harness.judging import DAMAGE, Allowance, count, rule_broken_by, stored_inputs
+from clproof.harness.judging import DAMAGE, count, rule_broken_by
 from clproof.harness.trail import Trail
 from clproof.reference.graph import Node
 from clproof.reference.interval import Values
