@@ -157,7 +157,7 @@ def _input_type(value: onnx.ValueInfoProto) -> InputType:
     if not tensor.elem_type:
         raise UnsupportedError(f"input {value.name!r} is not a tensor")
     dims = tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else "?"
         for dim in tensor.shape.dim
     )
     known = tensor.elem_type in helper.get_all_tensor_dtypes()

@@ -9,7 +9,6 @@ all that showed was error -1001.
 Replay: a driver whose dependency is missing. The error must name it.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

@@ -9,7 +9,6 @@ were the image's, not the region's.
 Replay: such a write, with default pitches, and a read of the whole image.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, Image, Side
 from clproof.regressions.replays import (

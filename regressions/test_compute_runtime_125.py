@@ -9,7 +9,6 @@ Replay: the driver's version changes between two sessions. It would accept the o
 must not be given them.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

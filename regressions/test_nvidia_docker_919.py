@@ -8,7 +8,6 @@ Cause (suspected, model-labelled): it lacked the ICD file, or the settings that 
 Replay: a machine with a loader and no ICD file. The error must say so, with the remedy.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

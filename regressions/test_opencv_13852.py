@@ -10,7 +10,6 @@ Replay: the reported convolution's build is made to fail. That must be an error,
 must then work.
 """
 
-
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (

@@ -17,9 +17,11 @@ import numpy as np
 import pytest
 
 from clproof.engine.guards import Guarding
+from clproof.engine.storage import LAYOUTS, PRECISIONS, Layout, Precision
 from clproof.harness.cases.lifetime import LifetimeCase
-from clproof.harness.cases.op import Input, OpCase, Precision
+from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.survival import SurvivalCase
+from clproof.harness.lacking import skip_if_lacking
 from clproof.harness.prover import Prover
 from clproof.reference.lifetime import Step
 
@@ -38,10 +40,14 @@ def _convolution() -> dict[str, Any]:
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("guarding", ["exact", "fenced"])
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_mali_convolution(prover: Prover, precision: Precision, guarding: Guarding) -> None:
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_mali_convolution(
+    prover: Prover, precision: Precision, layout: Layout, guarding: Guarding
+) -> None:
     """With no slack after the weights, a stray read can fault although the output is right."""
-    prover.check([OpCase(**_convolution(), precision=precision, guarding=guarding)])
+    skip_if_lacking(prover, precision, layout)
+    prover.check([OpCase(**_convolution(), precision=precision, guarding=guarding, layout=layout)])
 
 
 @pytest.mark.heavy

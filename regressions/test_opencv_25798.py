@@ -10,7 +10,6 @@ Replay: reads to each such alignment, and to 64 as the control, between guard by
 ours.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
 from clproof.regressions.replays import (

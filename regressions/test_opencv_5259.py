@@ -9,7 +9,6 @@ Replay: those steps on a wrapped array of 100 bytes, with a write through the vi
 longer.
 """
 
-
 from clproof.harness.cases.lifetime import LifetimeCase
 from clproof.harness.prover import Prover
 from clproof.reference.lifetime import Step

@@ -8,7 +8,6 @@ Cause (confirmed, model-labelled): a kernel made for 3x3 never read the dilation
 Replay: dilations of 2 and 3, padded so that the output's shape gives nothing away.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     in_both_layouts,

@@ -9,7 +9,6 @@ Replay: three processes build one kernel at once on a cold cache. clproof gives 
 own for PoCL, so this tests that remedy and not PoCL's race.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

@@ -9,7 +9,6 @@ has both withdrawn and renewed the claim.
 Replay: that copy. Byte by byte, its source and its target are apart.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
 from clproof.regressions.replays import (

@@ -9,7 +9,6 @@ images.
 Replay: a copy of a whole image, and of a part.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, Image, Side
 from clproof.regressions.replays import (

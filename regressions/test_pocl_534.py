@@ -9,7 +9,6 @@ Replay: every file that a first process left is cut in half, PoCL's among them, 
 right.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

@@ -9,7 +9,6 @@ Replay: three pools come and go beside an open session, which must then still wo
 not use OpenCL.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

@@ -10,7 +10,6 @@ Replay: channel counts that leave 1, 2 and 3 over, with logits far below zero, w
 outweigh.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     HALVES,

@@ -9,7 +9,6 @@ was refused was not built again.
 Replay: a cache whose binaries are damaged, and then refused.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

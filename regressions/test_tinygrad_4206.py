@@ -8,7 +8,6 @@ Cause (confirmed, model-labelled): the generated code used the extension without
 Replay: a sum of four halves on a device that is made to lack it.
 """
 
-
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (

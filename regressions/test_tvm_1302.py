@@ -9,7 +9,6 @@ Replay: such a pair under the least local memory that OpenCL's full profile allo
 that uses all that the device claims.
 """
 
-
 from clproof.harness.cases.device import DeviceCase
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover

@@ -9,7 +9,6 @@ Replay: two threads open a session each, at the same moment, in a fresh process.
 show in one try.
 """
 
-
 from clproof.harness.prover import Prover
 from clproof.regressions.replays import (
     scenario,

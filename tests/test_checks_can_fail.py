@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
+from hypothesis import find
 from msgspec.structs import replace
 
 from clproof.conformance.strategies.long_sums import statistical_cases
+from clproof.conformance.strategies.totals import total_cases
 from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.survival import SurvivalCase, Survived
 from support import clproof, plant, results_in
 
-STORE = "store_up_to4(formula, y, row * inner.w + column, count);"
+STORE = "put(result, y, row * inner.w + column, count);"
 RELU = OpCase("Relu", 22, [Input(np.float32([1, 2, 3, 4, 5]))])
 
 
@@ -35,7 +37,7 @@ def _rules(worker, case):
     ids=["past-the-end", "before-the-start", "one-short", "into-the-input"],
 )
 def test_what_a_kernel_does_besides_its_result(worker, planted, wrong, rule, precision):
-    planted("elementwise", STORE, wrong)
+    planted("pointwise", STORE, wrong)
     assert _rules(worker, replace(RELU, precision=precision)) == {rule}
 
 
@@ -57,8 +59,17 @@ def test_statistics_catch_lost_precision_that_the_worst_case_allows(worker, plan
     assert any("variance" in rules and "wrong-value" not in rules for rules in found)
 
 
+def test_a_total_that_overflows_in_half_shows_against_fp32(worker, planted):
+    total = "float sum = group_sum((sums.x + sums.y) + (sums.z + sums.w), shared);"
+    planted(
+        "pool", total, total + "\n#ifdef HALF_STORAGE\nif (sum > 65504) sum = INFINITY;\n#endif"
+    )
+    case = find(total_cases("GlobalAveragePool", "fp16", "buffer"), lambda case: True)
+    assert _rules(worker, case) == {"fp16-against-fp32"}
+
+
 def test_a_kernel_that_does_not_build_is_a_finding_with_the_log(worker, planted):
-    planted("elementwise", STORE, "no_such_name;")
+    planted("pointwise", STORE, "no_such_name;")
     (failure,) = worker.run(RELU).failures.values()
     assert (failure.signature.rule, failure.fatal) == ("CL_BUILD_PROGRAM_FAILURE", True)
     assert "no_such_name" in failure.detail
@@ -79,7 +90,7 @@ def test_the_mali_case_catches_the_stray_read_although_the_output_is_right(tmp_p
         "if (row < rows && k < terms)",
         "if (row < (rows + 3) / 4 * 4 && k < terms)",
     )
-    chosen = "mali_convolution[fp16-fenced] or statistical[Conv-fp16]"
+    chosen = "mali_convolution[fp16-buffer-fenced] or statistical[Conv-fp16-buffer]"
     done = clproof("run", "-k", chosen, "-n", 1, cwd=tmp_path, CLPROOF_KERNEL_DIR="k")
     results = results_in(tmp_path)
     assert done.returncode == 1

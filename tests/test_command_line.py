@@ -12,7 +12,7 @@ from filelock import FileLock
 from clproof.harness.suites import suite_paths
 from support import clproof, junit_in, results_in
 
-ONE_TEST = ("run", "-k", "ops/generated[Unsqueeze-fp16]", "-n", 1)
+ONE_TEST = ("run", "-k", "ops/generated[Unsqueeze-fp16-buffer]", "-n", 1)
 SAVED = Path(__file__).parent / "formats"
 
 
@@ -27,7 +27,7 @@ def test_a_clean_run_exits_0_whatever_pytest_settings_lie_around(tmp_path):
     done = clproof(*ONE_TEST, cwd=tmp_path, PYTEST_ADDOPTS="--collect-only")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.splitlines()[-1].startswith("PASSED")
-    assert list(junit_in(tmp_path)) == ["generated[Unsqueeze-fp16]"]
+    assert list(junit_in(tmp_path)) == ["generated[Unsqueeze-fp16-buffer]"]
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {"pytest.ini", "conftest.py", "clproof-results"}
 

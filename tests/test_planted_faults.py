@@ -35,9 +35,8 @@ def faulty(tmp_path_factory):
     plant(kernels, "pool", POOL_START, POOL_START + WILD_WRITE)
     plant(kernels, "normalization", SOFTMAX_START, ENDLESS)
     plant(kernels, "activation", "alpha * a + beta", "0.2f * a + 0.5f")
-    chosen = (
-        "generated and fp32 and (Relu or GlobalAveragePool or [Softmax or Sigmoid or Unsqueeze)"
-    )
+    ops = "Relu GlobalAveragePool Softmax Sigmoid HardSigmoid Unsqueeze"
+    chosen = " or ".join(f"generated[{op}-fp32-buffer]" for op in ops.split())
     done = clproof(
         *("run", "-k", chosen, "-n", 2, "--seed", 5, "--timeout", 15),
         cwd=folder,
@@ -65,7 +64,7 @@ class TestOneRunWithFaults:
 
     def test_the_other_tests_still_run(self, faulty):
         cases = junit_in(faulty[0])
-        for name in ("generated[Sigmoid-fp32]", "generated[Unsqueeze-fp32]"):
+        for name in ("generated[Sigmoid-fp32-buffer]", "generated[Unsqueeze-fp32-buffer]"):
             assert [child.tag for child in cases[name]] == ["system-out"]
 
     def test_no_process_is_left(self, faulty):
@@ -128,7 +127,7 @@ def test_a_common_crash_does_not_hide_a_rarer_wrong_value(tmp_path):
     clproof(
         "run",
         "-k",
-        "generated[Concat-fp16]",
+        "generated[Concat-fp16-buffer]",
         "-n",
         1,
         "--seed",
@@ -168,7 +167,7 @@ def _wait_for(condition, seconds):
 )
 def test_stopping_a_run_in_a_hang_leaves_no_process(tmp_path, number, workers, whole_group):
     plant(tmp_path / "k", "normalization", SOFTMAX_START, ENDLESS)
-    chosen = "generated and fp32 and (Reshape or [Softmax)"
+    chosen = "generated[Reshape-fp32-buffer] or generated[Softmax-fp32-buffer]"
     run = subprocess.Popen(
         [*CLPROOF, "run", "-k", chosen, "-n", str(workers), "--seed", "5", "--timeout", "600"],
         cwd=tmp_path,
@@ -186,7 +185,9 @@ def test_stopping_a_run_in_a_hang_leaves_no_process(tmp_path, number, workers, w
     finally:
         for process in processes_marked(tmp_path):
             process.kill()
-    assert [test.name for test in results_in(tmp_path).tests] == ["ops/generated[Reshape-fp32]"]
+    assert [test.name for test in results_in(tmp_path).tests] == [
+        "ops/generated[Reshape-fp32-buffer]"
+    ]
     if number != signal.SIGKILL:
         assert status == 130
         stopped = junit_in(tmp_path)["run-finished"].find("error")

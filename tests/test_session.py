@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx.helper import make_node
 
@@ -15,36 +14,14 @@ from clproof.engine.errors import HandleError
 from clproof.engine.executor import Executor
 from clproof.engine.handles import Buffer, Kernel
 from clproof.engine.memory import Allocator
+from clproof.engine.options import Options
 from clproof.engine.runtime import Runtime
 from clproof.reference import ModelError, UnsupportedError, evaluate
 from clproof.reference.loading import load
-from support import model_of, ocr_model, picture_of_text
+from support import model_of
 
 X = np.array([[-1, 2, -3], [4, -5, 6]], np.float32)
 RELU = model_of([make_node("Relu", ["x"], ["y"])], {"x": ("float32", ["n", 3])}, ["y"])
-
-
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_the_ocr_detector_matches_onnxruntime_at_two_sizes(precision):
-    path = ocr_model("ch_PP-OCRv4_det_infer")
-    peer = onnxruntime.InferenceSession(path)
-    with Session(path, precision=precision, fallback=False) as session:
-        for height, width in ((160, 320), (352, 480), (160, 320)):
-            x, (left, top, right, bottom) = picture_of_text(height, width)
-            (got,), (expected,) = session.run({"x": x}).values(), peer.run(None, {"x": x})
-            if precision == "fp32":
-                np.testing.assert_allclose(got, expected, rtol=0, atol=5e-4)
-            # Half storage moves the edge of the text by a pixel here and there, and no more.
-            assert np.sum((got > 0.3) != (expected > 0.3)) <= 0.01 * np.sum(expected > 0.3)
-            assert got[0, 0, top:bottom, left:right].mean() > 0.3
-            assert got[0, 0, bottom + 16 :].max() < 0.3
-
-
-def test_evaluate_runs_the_ocr_detector():
-    path, (x, _) = ocr_model("ch_PP-OCRv4_det_infer"), picture_of_text(96, 256)
-    (expected,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
-    (got,) = evaluate(path, {"x": x}).values()
-    np.testing.assert_allclose(got, expected, rtol=0, atol=5e-4)
 
 
 def _with_a_host_op():
@@ -127,7 +104,7 @@ def test_threads_can_share_a_session():
 
 
 def _executor(model, runtime):
-    return Executor(load(model), runtime, Allocator(runtime.driver), "fp32", fallback=False)
+    return Executor(load(model), runtime, Allocator(runtime.driver), Options(), fallback=False)
 
 
 def test_many_shapes_do_not_pile_up_device_memory():

@@ -1,0 +1,158 @@
+"""`clproof check`, as a user calls it."""
+
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+from onnx.helper import make_node
+
+from clproof.harness.errors import InputError
+from clproof.harness.feeds import given_inputs
+from clproof.harness.saved import load_cases
+from clproof.reference import ModelError
+from clproof.reference.loading import load
+from support import clproof, junit_in, model_of, plant, results_in
+
+NODES = [
+    make_node("Conv", ["x", "w"], ["a"], "first"),
+    make_node("Relu", ["a"], ["b"]),
+    make_node("Mul", ["b", "b"], ["c"]),
+    make_node("GlobalAveragePool", ["c"], ["d"], "pool"),
+    make_node("Sqrt", ["d"], ["e"], "[bold]root"),
+    make_node("NonZero", ["e"], ["y"], "search"),
+]
+WEIGHTS = {"w": np.full((2, 3, 1, 1), 200, np.float32)}
+MODEL = model_of(NODES, {"x": ("float32", ["n", 3, "h", "w"])}, ["y", "e"], WEIGHTS)
+CHECK = ("check", "model.onnx", "--shape", "x=1x3x6x7")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    onnx.save(MODEL, tmp_path / "model.onnx")
+    return tmp_path
+
+
+def test_it_shows_where_each_op_ran_and_what_overflows(folder):
+    done = clproof(*CHECK, "--precision", "fp16", "--layout", "image", cwd=folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for line in (
+        "4 ops on the device, in images",
+        "1 op on the device, in buffers (Sqrt): it has no kernel for images",
+        "1 op on the host (NonZero): it has no kernel",
+        "step 1 (Conv 'first') overflows in fp16: its result reaches",
+        "[bold]root",
+    ):
+        assert line in done.stdout
+    (test,) = results_in(folder).tests
+    assert [(step.step, step.overflows) for step in test.drift][::2] == [
+        ("Conv first", True),
+        ("Sqrt [bold]root", False),
+    ]
+    assert test.drift[0].relative > 0.1
+
+
+def test_the_first_bad_step_is_named_and_saved_by_itself(folder):
+    plant(folder / "k", "pool", "store(sum / area,", "store(sum / (area + 1),")
+    plant(folder / "k", "elementwise", "sqrt(a)", "sqrt(a) + 1")
+    done = clproof(*CHECK, cwd=folder, CLPROOF_KERNEL_DIR="k")
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "the first bad step of 2 is step 2 (GlobalAveragePool 'pool')" in done.stdout
+    (name,) = results_in(folder).findings()
+    assert junit_in(folder)[name].find("failure") is not None
+    saved = folder / "clproof-results" / "findings" / name
+    assert [node.name for node in load_cases(saved)[0].model().graph.node] == ["pool"]
+    (folder / "model.onnx").unlink()
+    assert clproof("replay", saved, cwd=folder, CLPROOF_KERNEL_DIR="k").returncode == 1
+
+
+def test_open_shapes_get_the_flag_to_type(folder):
+    done = clproof("check", "model.onnx", cwd=folder)
+    assert (done.returncode, "'x' is ?x3x?x?" in done.stderr) == (2, True)
+    flag, value = shlex.split(done.stderr.splitlines()[-1])
+    assert (flag, given_inputs(load(MODEL), [value], [])[1]) == ("--shape", {"x": (1, 3, 224, 224)})
+
+
+def test_a_fault_that_shows_only_in_the_run_is_bad_input_and_keeps_the_last_results(folder):
+    nodes = [make_node("Gather", ["w", "x"], ["y"])]
+    onnx.save(model_of(nodes, {"x": ("int64", [1])}, ["y"], WEIGHTS), folder / "model.onnx")
+    np.save(folder / "x.npy", np.array([2]))
+    earlier = folder / "clproof-results" / "junit.xml"
+    earlier.parent.mkdir()
+    earlier.write_text("earlier")
+    done = clproof("check", "model.onnx", "--input", "x=x.npy", cwd=folder)
+    assert (done.returncode, earlier.read_text()) == (2, "earlier")
+    assert done.stderr.startswith("clproof: Gather node 'y': ")
+
+
+@pytest.mark.parametrize("text", ["x=1x3x2x2", "1x3x2x2", "x = 1X3X2X2", "x=[1, 3, 2, 2]"])
+def test_shapes_as_people_type_them(text):
+    assert given_inputs(load(MODEL), [text], []) == ({}, {"x": (1, 3, 2, 2)})
+
+
+@pytest.mark.parametrize(
+    ("shapes", "files", "message"),
+    [
+        (["z=1"], [], "no input 'z'; its inputs: 'x'"),
+        (["x=1x4x2x2"], [], r"has shape 1x4x2x2; the model expects \?x3x\?x\?"),
+        (["x=1x3x-1x2"], [], "is not a shape"),
+        (["x=1x3x99999x99999"], [], "past the limit of 1,073,741,824 elements"),
+        (["x=1x3x2x2"] * 2, [], "twice"),
+        (["x=1x3x2x2"], ["x=doubles.npy"], "both --input and --shape"),
+        ([], ["x=doubles.npy"], "is float64; the model expects float32"),
+        ([], ["x=missing.npy"], "cannot read missing.npy"),
+        ([], ["x=short.npy"], "not a whole .npy file"),
+        ([], ["x=objects.npy"], "not a whole .npy file"),
+        ([], ["x=model.onnx"], "not a whole .npy file"),
+    ],
+)
+def test_bad_inputs_are_named(folder, monkeypatch, shapes, files, message):
+    monkeypatch.chdir(folder)
+    np.save("doubles.npy", np.zeros((1, 3, 2, 2)))
+    np.save("objects.npy", np.array([None]))
+    (folder / "short.npy").write_bytes((folder / "doubles.npy").read_bytes()[:-8])
+    with pytest.raises((InputError, ModelError), match=message):
+        given_inputs(load(MODEL), shapes, files)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.tflite", b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite model. Convert it: .*tf2onnx"),
+        ("renamed.onnx", b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
+        ("m.pdmodel", b"\n\x04\x08\0\x10\0", "PaddlePaddle model. Convert it: paddle2onnx"),
+        ("m.NB", b"\x02\0v2.10", "optimised for Paddle-Lite.*paddle2onnx"),
+        ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_other_formats_are_told_with_the_way_to_onnx(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ModelError, match=message):
+        load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "location", ["../w.bin", "sub/../../w.bin", "{outside}/w.bin", "link", "dir/w.bin"]
+)
+def test_external_weights_cannot_lie_outside_the_models_folder(tmp_path, location):
+    inside, model = tmp_path / "inside", onnx.ModelProto.FromString(MODEL.SerializeToString())
+    (inside / "sub").mkdir(parents=True)
+    (tmp_path / "w.bin").write_bytes(WEIGHTS["w"].tobytes())
+    (inside / "link").symlink_to(tmp_path / "w.bin")
+    (inside / "dir").symlink_to(tmp_path)
+    (weights,) = model.graph.initializer
+    onnx.external_data_helper.set_external_data(weights, location.format(outside=tmp_path))
+    weights.ClearField("raw_data")
+    (inside / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(ModelError, match="cannot load the external weights"):
+        load(inside / "model.onnx")
+
+
+def test_a_function_of_the_models_own_is_expanded():
+    model = model_of(
+        [make_node("Twice", ["x"], ["y"], domain="own")], {"x": ("float32", [1])}, ["y"]
+    )
+    body, opsets = [make_node("Add", ["a", "a"], ["b"])], model.opset_import
+    model.functions.append(onnx.helper.make_function("own", "Twice", ["a"], ["b"], body, opsets))
+    model.opset_import.append(onnx.helper.make_opsetid("own", 1))
+    assert [node.op for node in load(model).nodes] == ["Add"]

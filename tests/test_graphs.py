@@ -1,0 +1,197 @@
+"""The planner's choices, and that the judge of graphs catches a planner that goes wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+from clproof.engine import reuse, schedule
+from clproof.engine.errors import DeviceLimitError, TooLargeError
+from clproof.engine.executor import Executor
+from clproof.engine.handles import Buffer, Image
+from clproof.engine.memory import Allocator
+from clproof.engine.options import Options
+from clproof.engine.runtime import Runtime
+from clproof.harness.case import Rig
+from clproof.harness.cases.graph import GraphCase
+from clproof.reference.loading import load
+from support import model_of, plant
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((1, 3, 4, 5), np.float32)
+CONSTANTS = {
+    "w": RANDOM.standard_normal((3, 3, 1, 1), np.float32),
+    "by_channel": np.float32([1, 2, 3]).reshape(3, 1, 1),
+    "by_column": np.float32([1, 2, 3, 4, 5]),
+    "three": np.float32(3),
+}
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    return Runtime()
+
+
+def _model(text, outputs=("y",)):
+    """Lines such as `y Add a b`."""
+    lines = map(str.split, text.split(";"))
+    nodes = [make_node(op, inputs, [name], name) for name, op, *inputs in lines]
+    return model_of(nodes, {"x": ("float32", None)}, outputs, CONSTANTS)
+
+
+def _judged(runtime, case):
+    observed = case.execute(Rig(runtime, lambda step: None))
+    placements = [snapshot.placement for snapshot in observed[0].snapshots]
+    return placements, {v.rule.name for v in case.judge(observed, runtime.device).violations}
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "groups"),
+    [
+        ("a Conv x w; b Mul by_channel a; y Sub three b", "y", "aby"),
+        ("a Conv x w; b Add a three; c Relu b; y Mul a c", "y", "abcy"),
+        ("a Conv x w; n Neg x; b Relu a; y Add b n", "y", "ab n y"),
+        ("a Conv x w; b Relu a; y Sigmoid b", "yb", "ab y"),
+        ("a Conv x w; b Relu a; y Add a b", "ya", "a b y"),
+        ("a Conv x w; b Add a by_column; y Relu b", "y", "a by"),
+        ("a Relu x; b Tanh a; c Erf b; d Mul c b; y Mul d a", "y", "a bcd y"),
+        ("k Neg three; a Conv x w; y Add a k", "y", "ay"),
+    ],
+    ids=[
+        "constants on either side",
+        "a value that is kept",
+        "a link further down",
+        "an output ends a chain",
+        "a value that others need",
+        "a constant that is not by channel",
+        "only one value can be kept",
+        "a folded constant",
+    ],
+)
+def test_what_is_fused(runtime, text, outputs, groups):
+    placements, broken = _judged(runtime, GraphCase.of(_model(text, outputs), {"x": X}))
+    assert " ".join("".join(node.name for node in p.nodes) for p in placements) == groups
+    assert broken == set()
+
+
+def test_fusion_can_be_switched_off(runtime):
+    case = GraphCase.of(_model("a Conv x w; y Relu a"), {"x": X}, fusion=False)
+    assert [len(p.nodes) for p in _judged(runtime, case)[0]] == [1, 1]
+
+
+def test_layouts_change_only_where_they_must(runtime):
+    case = GraphCase.of(
+        _model("a Conv x w; b Add a x; c Softmax b; y Add c a"), {"x": X}, layout="image"
+    )
+    placements, broken = _judged(runtime, case)
+    assert [p.kernels for p in placements] == [
+        ("to_image", "image_conv"),
+        ("image_add",),
+        ("from_image", "softmax_serial"),
+        ("to_image", "image_add"),
+        ("from_image",),
+    ]
+    assert (placements[2].why, broken) == ("it has no kernel for images", set())
+
+
+def test_a_tensor_too_large_for_an_image_goes_to_a_buffer(runtime, monkeypatch):
+    monkeypatch.setattr(runtime, "device", replace(runtime.device, max_image_size=(4, 4)))
+    case = GraphCase.of(_model("y Conv x w"), {"x": X}, layout="image")
+    (placement,), broken = _judged(runtime, case)
+    assert (placement.where, broken) == ("buffer", set())
+    assert "too large for the device's images, 4x4" in placement.why
+
+
+@pytest.mark.parametrize(
+    ("lack", "options", "message"),
+    [
+        ({"half_arithmetic": None}, Options("fp16-native"), "needs cl_khr_fp16"),
+        ({"images": False}, Options(layout="image"), "needs images"),
+    ],
+)
+def test_what_a_device_lacks_is_named(runtime, monkeypatch, lack, options, message):
+    monkeypatch.setattr(runtime, "device", replace(runtime.device, **lack))
+    with pytest.raises(DeviceLimitError, match=message):
+        Executor(load(_model("y Relu x")), runtime, Allocator(runtime.driver), options, True)
+
+
+def test_a_model_past_the_devices_memory_is_refused_before_anything_is_allocated(
+    runtime, monkeypatch
+):
+    monkeypatch.setattr(runtime, "device", device := replace(runtime.device, global_memory=400))
+    monkeypatch.setattr(runtime.driver, "device", device)
+    calls = []
+    monkeypatch.setattr(runtime.driver, "watcher", lambda call, subject: calls.append(call))
+    executor = Executor(
+        load(_model("y Relu x")), runtime, Allocator(runtime.driver), Options(), True
+    )
+    with pytest.raises(TooLargeError, match=r"needs 49\d bytes; the device has 400"):
+        executor.run({"x": X})
+    assert "clCreateBuffer" not in calls
+
+
+@pytest.mark.parametrize(("layout", "kind"), [("buffer", Buffer), ("image", Image)])
+def test_a_longer_graph_needs_no_more_tensors(runtime, layout, kind):
+    def tensors(length):
+        text = ";".join(f"v{i + 1} Elu v{i}" for i in range(length)).replace("v0", "x")
+        graph, options = load(_model(text, [f"v{length}"])), Options(layout=layout)
+        executor = Executor(graph, runtime, Allocator(runtime.driver), options, False)
+        executor.run({"x": X})
+        # In buffers, each launch also has a small table.
+        count = runtime.driver.live(kind) - length * (kind is Buffer)
+        executor.close()
+        return count
+
+    assert tensors(9) == tensors(3) <= 3
+
+
+SHARED = "a Neg x; b Abs a; c Exp b; y Add c a"
+
+
+def test_memory_that_is_reused_too_soon_is_caught(runtime, monkeypatch):
+    def careless(stage, reuses):
+        owner = reuse.owners(stage, reuses)
+        first = next(slot for slot in owner if slot.scratch)
+        return {slot: first if slot.scratch else slot for slot in owner}
+
+    monkeypatch.setattr("clproof.engine.plan.owners", careless)
+    assert _judged(runtime, GraphCase.of(_model(SHARED), {"x": X}))[1] == {"value-changed"}
+
+
+def test_a_wrongly_folded_constant_is_caught(runtime, monkeypatch):
+    monkeypatch.setattr(schedule, "run_node", lambda node, values: {"k": np.array(3, np.float32)})
+    case = GraphCase.of(_model("k Neg three; y Add x k"), {"x": X})
+    assert _judged(runtime, case)[1] == {"value-changed"}
+
+
+def test_a_plan_that_is_kept_for_another_shape_is_caught(runtime, monkeypatch):
+    plan, plans = Executor._plan, []
+
+    def first_plan(*arguments):
+        plans.append(plan(*arguments))
+        return plans[0]
+
+    monkeypatch.setattr(Executor, "_plan", first_plan)
+    case = GraphCase.of(_model("y Shape x"), {"x": X}, {"x": X.swapaxes(2, 3)})
+    assert _judged(runtime, case)[1] == {"wrong-value"}
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "layout"),
+    [
+        ("epilogue", "step.z + channel", "step.z", "buffer"),
+        ("image_conv", "< x_shape.y - 4 * block", "< 4", "image"),
+        (
+            "image_movement",
+            "if (count > 2) store(values.z",
+            "if (count > 2) store(values.y",
+            "image",
+        ),
+    ],
+    ids=["one channel's constant for all", "a spare lane is read", "a lane is mixed up"],
+)
+def test_a_wrong_kernel_is_caught(tmp_path, monkeypatch, file, right, wrong, layout):
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(plant(tmp_path, file, right, wrong)))
+    case = GraphCase.of(_model("a Conv x w; y Mul a by_channel"), {"x": X}, layout=layout)
+    assert _judged(Runtime(), case)[1] == {"wrong-value"}
