@@ -1,11 +1,26 @@
 """What lies around the kernels, on the device: discovery, fallback, the cache and the tuner."""
 
-import pytest
+from functools import partial
 
+import pytest
+from msgspec.structs import asdict
+
+from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.engine.imitation import SHIPPED
+from clproof.engine.storage import NATIVE
+from clproof.engine.variants import VARIANTS
+from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
+from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.prover import Prover
+
+_TILED = (
+    "Conv", "ConvInteger", "ConvTranspose", "Gemm",
+    "MatMul", "MatMulInteger", "QLinearConv", "QLinearMatMul",
+)  # fmt: skip
+# Ops of which every case launches independent work-items.
+_UNTILED = ("Add", "MaxPool", "Relu", "Resize")
 
 
 def _pool() -> Workload:
@@ -30,6 +45,8 @@ def _convolution() -> Workload:
         "damaged_cache",
         "unwritable_cache",
         "killed_after_first_build",
+        "tuned",
+        "bad_candidates",
     ],
 )
 def test_scenario(prover: Prover, scenario: str) -> None:
@@ -39,3 +56,39 @@ def test_scenario(prover: Prover, scenario: str) -> None:
 @pytest.mark.parametrize("name", SHIPPED)
 def test_imitated(prover: Prover, name: str) -> None:
     prover.check([RuntimeCase("imitated", [_convolution()], {"variant": name})])
+
+
+def test_crowd(prover: Prover) -> None:
+    processes, tuning = (8, 2) if prover.profile.effort > 1 else (3, 0)
+    prover.check([RuntimeCase("crowd", [_pool()], {"processes": processes, "tuning": tuning})])
+
+
+def test_kills(prover: Prover) -> None:
+    # Several short cases, since each must end within the timeout.
+    cases, building, tuning = (10, 3, 2) if prover.profile.effort > 1 else (1, 2, 0)
+    options = {"building": building, "tuning": tuning}
+    prover.check(
+        RuntimeCase("kills", [_pool()], {**options, "seed": prover.next_seed() >> 1})
+        for _ in range(cases)
+    )
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variant(prover: Prover, variant: str) -> None:
+    tiled, nightly = VARIANTS[variant].knob == "tile", prover.profile.effort > 1
+    ops = _TILED if tiled else sorted(STRATEGIES) if nightly else _UNTILED
+    layouts = ("buffer", "image") if prover.device.images and not tiled else ("buffer",)
+    kinds = [
+        (op, precision, layout)
+        for op in ops
+        for precision, layout in variants(op)
+        if layout in layouts and (precision != NATIVE or prover.device.half_arithmetic)
+    ]
+    # Each kind costs a build.
+    for op, precision, layout in kinds if nightly else [kinds[prover.next_seed() % len(kinds)]]:
+        cases = op_cases(op, precision, layout=layout).map(partial(_launched_as, variant))
+        prover.search(cases, 1 if nightly else 12)
+
+
+def _launched_as(variant: str, case: OpCase) -> VariantCase:
+    return VariantCase(**asdict(case), variant=variant)

@@ -1,6 +1,6 @@
 """What an op's launcher works with: operands, and a builder that records kernel launches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from clproof.engine.handles import Kernel
 from clproof.engine.memory import Slot
 from clproof.engine.runtime import Runtime
 from clproof.engine.storage import HALF, NATIVE, as_stored, c_name, storage_type, type_defines
+from clproof.engine.variants import Knob, Question, Work
 from clproof.reference.graph import Node
 from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_shape
 
@@ -74,10 +75,12 @@ class Builder:
     defines: Mapping[str, object] = field(default_factory=dict)
     trailing: tuple[Parameter, ...] = ()
     """Parameters that each launch gets after its own."""
+    work: Callable[[], Work] | None = None
+    """Describes the node to a tuner, once it is known what was fused into it."""
 
     def using(self, file: str) -> "Builder":
         """A builder of the same node that launches another family's kernels."""
-        return Builder(self.runtime, self.precision, self.node, file, self.steps, self.chain)
+        return replace(self, file=file, defines={}, trailing=())
 
     def defining(self, name: str) -> "Builder":
         return replace(self, defines={**self.defines, name: 1})
@@ -146,7 +149,8 @@ class Builder:
     ) -> None:
         """Run a kernel of independent work-items. It gets `items` as its first argument."""
         if items:
-            group = min(_GROUP_SIZE, self.widest_group(name, storage, defines or {}))
+            widest = self.widest_group(name, storage, defines or {})
+            (group,) = self.chosen("group", (min(_GROUP_SIZE, widest),), lambda g: g[0] <= widest)
             groups = -(-items // group)
             self.launch_groups(
                 name, storage, groups, group, items, *parameters, defines=defines or {}
@@ -166,6 +170,12 @@ class Builder:
             arguments = tuple(map(_argument, (*parameters, *self.trailing)))
             kernel = self.runtime.kernel(self.file, name, self._all_defines(storage, defines))
             self.steps.append(Launch(self.node, kernel, arguments, groups * group, group))
+
+    def chosen(self, knob: Knob, plain: Shape, fits: Callable[[Shape], bool]) -> Shape:
+        """`plain`, unless a tuner knows better."""
+        if not (self.runtime.chooser and self.work):
+            return plain
+        return self.runtime.chooser(Question(self.work(), knob, plain, fits))
 
     def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
         """Whether the device, and this kernel on it, allow work-groups of that size."""

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -75,11 +75,15 @@ class Store:
         return [self._read(path) for path in sorted(self.folder.glob(f"*{self._suffix}"))]
 
     def put(self, key: str, data: bytes) -> None:
+        self.put_all({key: data})
+
+    def put_all(self, entries: Mapping[str, bytes]) -> None:
         if not self.writable:
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_whole(path := self._path(key), self._sealed(path, data))
+            for key, data in entries.items():
+                write_whole(path := self._path(key), self._sealed(path, data))
         except OSError as error:
             _unwritable.add(self.root)
             warnings.warn(unwritable(self.root, error), RuntimeWarning, stacklevel=2)

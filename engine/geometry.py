@@ -41,7 +41,7 @@ def in_3d(window: Window) -> Window:
     return Window(**padded | {"before": (0,) * missing + window.before})
 
 
-def tile_defines(tile: tuple[int, int]) -> dict[str, object]:
+def tile_defines(tile: Shape) -> dict[str, object]:
     return {"TILE_M": tile[0], "TILE_N": tile[1]}
 
 
@@ -51,13 +51,15 @@ def launch_tiled(
     """Run a kernel of tile.cl over `size`: a number of products, their rows and their columns."""
     products, rows, columns = size
     preferred = 2 if columns <= 16 else 1 if rows <= 32 else 0
-    for height, width in TILES[preferred:]:
-        defines, group = tile_defines((height, width)), height * width // 16
-        if builder.fits(name, storage, group, defines):
-            groups = products * -(-rows // height) * -(-columns // width)
-            builder.launch_groups(name, storage, groups, group, *parameters, defines=defines)
-            return
-    raise DeviceLimitError("the device cannot run work-groups of 16 work-items")
+
+    def fits(tile: Shape) -> bool:
+        return builder.fits(name, storage, prod(tile) // 16, tile_defines(tile))
+
+    if not (plain := next(filter(fits, TILES[preferred:]), None)):
+        raise DeviceLimitError("the device cannot run work-groups of 16 work-items")
+    height, width = tile = builder.chosen("tile", plain, fits)
+    groups, group = products * -(-rows // height) * -(-columns // width), height * width // 16
+    builder.launch_groups(name, storage, groups, group, *parameters, defines=tile_defines(tile))
 
 
 def lane_defines(builder: Builder) -> dict[str, int]:

@@ -46,7 +46,7 @@ class Plan:
         if observe:
             self._run_observed(values, observe)
         else:
-            self._enqueue(self.stage.steps)
+            self.enqueue(self.stage.steps)
             self._check_alarms(self._alarms)
         results = {name: array.copy() for name, array in self.stage.known.items()}
         for name, (operand, dtype) in self.stage.results.items():
@@ -69,7 +69,7 @@ class Plan:
                 lines.append(f"{placement}: {place}, since {placement.why}")
         return "\n".join(lines)
 
-    def _enqueue(self, steps: Sequence[Step]) -> None:
+    def enqueue(self, steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, Launch):
                 self._driver.launch(step.kernel, (step.size,), (step.group,))
@@ -80,7 +80,7 @@ class Plan:
     def _run_observed(self, values: Mapping[str, Array], observe: Observer) -> None:
         for group in self.stage.groups:
             inputs = {name: self._read(x, values) for name, x in group.inputs.items()}
-            self._enqueue(group.steps)
+            self.enqueue(group.steps)
             slots = {a for step in group.steps for a in step.arguments if isinstance(a, Slot)}
             self._check_alarms([slot for slot in self._alarms if slot in slots])
             outputs = {name: self._read(y, values) for name, y in group.outputs.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from clproof.engine.runtime import Runtime
 from clproof.engine.schedule import Schedule, static_inputs
 from clproof.engine.stage import Group, Placement, Stage
 from clproof.engine.storage import storage_type
+from clproof.engine.variants import Work
 from clproof.reference import UnsupportedError
 from clproof.reference.dtypes import output_dtypes
 from clproof.reference.evaluation import run_node
-from clproof.reference.graph import Node
+from clproof.reference.graph import InputType, Node
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, DType
 
@@ -124,7 +126,8 @@ class _Planner:
         sources: dict[str, Operand | Array] = {}
         with self._undone_on_error():
             inputs = [self._input(builder, i, i < imaged, sources) for i in range(len(node.inputs))]
-            results = launcher(builder, *inputs, **node.attributes)
+            work = partial(self._work, node, chain, where)
+            results = launcher(replace(builder, work=work), *inputs, **node.attributes)
             nodes = (node, *(chain.taken if chain else ()))
             read = {x.slot for x in inputs if isinstance(x, Operand)}
             made, outputs = {}, results if isinstance(results, tuple) else (results,)
@@ -144,6 +147,14 @@ class _Planner:
         via_images = frozenset([*node.inputs[:imaged], *from_images])
         placement = Placement(nodes, where, why, _kernels(steps[first:]), via_images)
         return Group(placement, sources, {n: y for n, (y, _) in made.items()}, steps[first:])
+
+    def _work(self, node: Node, chain: Chain | None, where: str) -> Work:
+        nodes, known = (node, *(chain.taken if chain else ())), self._graph.constants
+        own = {"", *(name for each in nodes for name in each.outputs)}
+        names = [name for each in nodes for name in each.inputs if name not in own]
+        fixed = {n: self._host[n] for n in names if n in known or n in static_inputs(node)}
+        fed = {n: InputType(self._dtype(n), self._value(n).shape) for n in names if n not in fixed}
+        return Work(nodes, fed, fixed, self._options.precision, where)
 
     def _image_inputs(self, node: Node) -> int:
         """How many of the node's inputs, from the first, its image kernel takes as images."""

@@ -8,6 +8,7 @@ from clproof.engine.discovery import survey
 from clproof.engine.driver import Driver, describe, load
 from clproof.engine.handles import Kernel
 from clproof.engine.programs import Programs
+from clproof.engine.variants import Chooser
 
 
 def opened(device: Listing | str | int | None) -> Device:
@@ -24,9 +25,10 @@ class Runtime:
     def __init__(
         self, device: Listing | str | int | None = None, cache: Path | None = None
     ) -> None:
-        self.device = opened(device)
+        self.device, self.cache = opened(device), cache
         self.driver = Driver(self.device)
         self.programs = Programs(self.driver, cache)
+        self.chooser: Chooser | None = None
         self._widest_groups: dict[tuple[object, ...], int] = {}
 
     def kernel(self, file: str, name: str, defines: Mapping[str, object]) -> Kernel:

@@ -13,6 +13,7 @@ from clproof.engine.plan import Plan
 from clproof.engine.preferences import REFERENCE, Preferences, ReferenceExecutor, choose
 from clproof.engine.programs import Builds
 from clproof.engine.storage import LAYOUTS, PRECISIONS
+from clproof.engine.tuner import Tuner, Tuning, check_tuning
 from clproof.reference.errors import require_choice
 from clproof.reference.loading import Model, load
 from clproof.reference.shapes import Array
@@ -26,6 +27,7 @@ class Session:
     may end in `reference`, the first that works is taken. With `fallback`, an op that has no
     kernel runs on the reference, with a warning; without, it is an error. `as_device` imposes
     another device's limits. `cache` is a folder for this session alone, or False for no cache.
+    `tune` is `none`, `rapid`, `normal` or `exhaustive`, and may take `tune_seconds` in all.
     """
 
     def __init__(
@@ -38,7 +40,10 @@ class Session:
         fallback: bool = True,
         as_device: str | PathLike[str] | None = None,
         cache: str | PathLike[str] | bool = True,
+        tune: str = "none",
+        tune_seconds: float | None = None,
     ) -> None:
+        check_tuning(tune, tune_seconds)
         require_choice("precision", precision, PRECISIONS)
         require_choice("layout", layout, LAYOUTS)
         graph = load(model)
@@ -49,6 +54,11 @@ class Session:
         if self._runtime:
             allocator, options = Allocator(self._runtime.driver), Options(precision, layout)
             self._executor = Executor(graph, self._runtime, allocator, options, fallback)
+        self._tuner: Tuner | None = None
+        if self._runtime and tune != "none":
+            self._tuner = Tuner(self._runtime.device, self._runtime.cache, tune, tune_seconds)
+            self._runtime.chooser = self._tuner
+        self.tuning = self._tuner.tuning if self._tuner else Tuning()
         self._lock = threading.Lock()
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -56,13 +66,20 @@ class Session:
         with self._lock:
             told = len(self._executor.on_host)
             outputs = self._executor.run(feeds)
+            if self._tuner and self._tuner.tune():
+                self._executor.close()
+                outputs = self._executor.run(feeds)
             for reason in list(self._executor.on_host.values())[told:]:
                 warnings.warn(f"{reason}; it runs on the host", RuntimeWarning, stacklevel=2)
         return outputs
 
     def explain(self) -> str:
         """The device, and each step of the last run, as text for people."""
-        lines = [f"on {self.device}", *map(str, self.skipped)]
+        lines = [
+            f"on {self.device}",
+            *map(str, self.skipped),
+            str(self.tuning) if self._tuner else "",
+        ]
         for part in self._executor.last_run:
             if isinstance(part, Plan):
                 lines.append(str(part))

@@ -60,6 +60,11 @@ def load(model: Model) -> Graph:
 
 
 def _opset(proto: onnx.ModelProto) -> int:
+    if proto.ir_version > onnx.IR_VERSION:
+        raise UnsupportedError(
+            f"the model has IR version {proto.ir_version}; the installed onnx package ends at "
+            f"{onnx.IR_VERSION}"
+        )
     versions = [entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAINS]
     if not versions:
         refuse_foreign_ops(proto)

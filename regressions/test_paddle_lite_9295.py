@@ -53,3 +53,14 @@ def _mobilenet(softmax_on_host: bool = False) -> Chain:
 )
 def test_mobilenet_without_opencl(prover: Prover, cause: str) -> None:
     prover.check([RuntimeCase("broken_machine", [_mobilenet().workload()], {"variant": cause})])
+
+
+@pytest.mark.heavy
+def test_mobilenet_split(prover: Prover) -> None:
+    layout = "image" if prover.device.images else "buffer"
+    workload = _mobilenet(softmax_on_host=True).workload(layout)
+    prover.check([RuntimeCase("split_with_host", [workload])])
+
+
+def test_mobilenet_newer_file(prover: Prover) -> None:
+    prover.check([RuntimeCase("newer_file", [_mobilenet().workload()])])

@@ -1,6 +1,7 @@
 """Helpers that clproof's own tests share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -56,6 +57,17 @@ def plant(folder, file, right, wrong):
     path.parent.mkdir(exist_ok=True)
     path.write_text(text.replace(right, wrong))
     return folder
+
+
+def plant_in_python(folder, module, right, wrong):
+    """Likewise for a module such as engine/cache, in a copy for PYTHONPATH to name."""
+    package = module.partition("/")[0]
+    if not (copy := Path(folder, "clproof", package)).exists():
+        shutil.copytree(files(f"clproof.{package}"), copy)
+    path = Path(folder, "clproof", f"{module}.py")
+    text = path.read_text()
+    assert right in text
+    path.write_text(text.replace(right, wrong))
 
 
 def processes_marked(mark):

@@ -10,14 +10,14 @@ import numpy as np
 
 from clproof.engine.device import Device
 from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
-from clproof.harness.cases.runtime import caching, choosing, mishaps
+from clproof.harness.cases.runtime import caching, choosing, crowding, mishaps, tuning
 from clproof.harness.cases.runtime.scene import Played, Scene, Stopped
 from clproof.harness.cases.runtime.workload import Workload
 from clproof.harness.trail import Trail
 
 SCENARIOS: dict[str, Callable[..., None]] = {
     scenario.__name__: scenario
-    for module in (caching, choosing, mishaps)
+    for module in (caching, choosing, crowding, mishaps, tuning)
     for scenario in module.SCENARIOS
 }
 _RIGHT = Rule(

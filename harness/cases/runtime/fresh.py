@@ -3,6 +3,7 @@
 Importing onnx takes a second. So one child, which never loads a driver, imports it once and forks.
 """
 
+import atexit
 import multiprocessing
 import os
 import sys
@@ -84,6 +85,8 @@ def _work(job: Job, sender: Connection) -> None:
         reply = error
     except Exception:
         reply = Raised(traceback.format_exc(-3))
+    # As at the end of a program. One of these seals the driver's cache.
+    atexit._run_exitfuncs()
     sender.send(reply)
-    # Some drivers hang or crash in their exit handlers.
+    # Some drivers hang or crash in their own exit handlers.
     os._exit(0)

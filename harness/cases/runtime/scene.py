@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -18,6 +18,7 @@ from clproof.engine.preferences import Preferences
 from clproof.engine.process import Died
 from clproof.engine.programs import Builds
 from clproof.engine.runtime import Runtime
+from clproof.engine.tuner import Tuning
 from clproof.harness.case import Judgement, Rule, Verdict, Violation
 from clproof.harness.cases.runtime.fresh import Job, Raised, side_by_side
 from clproof.harness.cases.runtime.workload import Workload
@@ -37,6 +38,7 @@ class Use:
     warnings: list[str] = field(default_factory=list)
     builds: Builds = field(default_factory=Builds)
     compiled: Builds = field(default_factory=Builds)
+    tuning: Tuning = field(default_factory=Tuning)
 
 
 def use(workload: Workload, device: Preferences, **options: Any) -> Use:
@@ -44,7 +46,7 @@ def use(workload: Workload, device: Preferences, **options: Any) -> Use:
         with Session(workload.model(), device, layout=workload.layout, **options) as session:
             seen.outputs = session.run(workload.feeds)
             seen.explanation = session.explain()
-        seen.device, seen.builds = session.device, replace(session.builds)
+        seen.device, seen.builds, seen.tuning = session.device, session.builds, session.tuning
     return seen
 
 

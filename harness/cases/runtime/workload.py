@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from clproof.engine.device import Device
+from clproof.reference.arithmetic import IMAGE_MEMORY
 from clproof.reference.evaluation import compute, run_node
 from clproof.reference.judge import Comparison, compare
 from clproof.reference.loading import load
@@ -35,15 +36,18 @@ class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Each output, against what its node may make of the inputs that it had."""
         graph = load(self.model())
         values = {**graph.constants, **self.feeds}
+        memory = IMAGE_MEMORY if self.layout == "image" else None
         for node in graph.nodes:
             (name,) = node.outputs
             if name not in outputs:
                 values |= run_node(node, values)
                 continue
-            inputs = [values[name] if name else None for name in node.inputs]
-            (allowed,) = compute(node, inputs, device.arithmetic)
+            inputs = {name: values[name] for name in node.inputs if name}
+            (allowed,) = compute(
+                node, list(map(inputs.get, node.inputs)), device.arithmetic, memory
+            )
             values[name] = outputs[name]
-            yield name, compare(outputs[name], allowed, outputs[name].dtype)
+            yield name, compare(outputs[name], allowed, outputs[name].dtype, memory)
 
 
 class Chain:

@@ -1,0 +1,64 @@
+"""Each replay of a founding report goes red when the reported mistake is planted in the engine."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from clproof.harness.worker import Worker
+from clproof.regressions import test_armnn_704 as armnn
+from clproof.regressions import test_paddle_lite_8586 as ocr
+from clproof.regressions import test_paddle_lite_9295 as io_copy
+from support import plant_in_python
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    return lambda *change: plant_in_python(tmp_path, *change)
+
+
+def _rules(worker, replay, *arguments):
+    cases = []
+    replay(SimpleNamespace(check=cases.extend, device=worker.device), *arguments)
+    return {signature.rule for case in cases for signature in worker.run(case).failures}
+
+
+def test_a_cache_that_is_written_only_at_exit(worker, plant):
+    at_exit = "__import__('atexit').register(self._store.put, key, binary)"
+    plant("engine/programs", "self._store.put(key, binary)", at_exit)
+    assert _rules(worker, ocr.test_ocr_mishap, "killed_after_first_build") == {"built-again"}
+
+
+def test_a_second_cache_path_that_replaces_the_first(worker, plant):
+    plant("engine/programs", "self._driver, self._store =", "self._driver, Programs._store =")
+    plant("engine/trials", "self._store = cache", "Trials._store = cache")
+    assert _rules(worker, ocr.test_ocr_two_caches, "none") == {"built-again"}
+    assert _rules(worker, ocr.test_ocr_two_caches, "rapid") == {"tuned-again"}
+
+
+def test_tuning_that_never_ends(plant):
+    plant("engine/tuner", "waited > patience or ", "")
+    with Worker("embedded", timeout=8) as worker:
+        assert _rules(worker, ocr.test_ocr_mishap, "bad_candidates") == {"hang"}
+
+
+def test_a_missing_opencl_or_a_newer_file_that_is_blamed_on_an_op(worker, plant):
+    blame = "raise RuntimeError('no kernel for io_copy')"
+    plant("engine/preferences", "return run_graph(self.graph, feeds)", blame)
+    plant("reference/loading", "if versions[0] > defs.onnx_opset_version():", "if False:")
+    assert _rules(worker, io_copy.test_mobilenet_without_opencl, "no-loader") == {"run-ended"}
+    assert _rules(worker, io_copy.test_mobilenet_newer_file) == {"version-unnamed"}
+
+
+def test_a_gpu_that_is_dropped_without_a_word_and_compiles_in_every_run(worker, plant):
+    plant("engine/preferences", "skipped.append(Skipped(str(preference), str(error)))", "pass")
+    plant("engine/discovery", "(error, *self.problems)", "[error]")
+    plant("engine/icd", "found += map(Source, _vendor_libraries())", "pass")
+    plant("engine/programs", "self._store.get(key)", "None")
+    plant("engine/programs", "self.builds.seconds += time.monotonic() - started", "pass")
+    start = armnn.test_wav2letter_start
+    assert _rules(worker, start, "skipped_preference") == {"silent-fallback"}
+    assert _rules(worker, start, "unlisted_driver") == {"driver-not-found"}
+    assert _rules(worker, start, "second_process") == {"built-again", "build-time-hidden"}
+    opaque = _rules(worker, io_copy.test_mobilenet_without_opencl, "library-missing")
+    assert opaque == {"cause-unnamed", "silent-fallback"}

@@ -1,0 +1,30 @@
+"""Kills and crowds never leave a cache that breaks the next run."""
+
+from clproof.harness.cases.runtime.case import RuntimeCase
+from clproof.harness.cases.runtime.workload import Chain
+from clproof.harness.worker import Worker
+from support import plant_in_python
+
+
+def _failures(scenario, **options):
+    chain = Chain("a pool", (1, 3, 9, 10))
+    chain.add("MaxPool", kernel_shape=[1, 2])
+    with Worker("embedded", timeout=900) as worker:
+        outcome = worker.run(RuntimeCase(scenario, [chain.workload()], options))
+    assert outcome.judgement.judged
+    return {signature.rule: failure.detail for signature, failure in outcome.failures.items()}
+
+
+def test_fifty_kills():
+    assert _failures("kills", building=42, tuning=8, seed=5) == {}
+
+
+def test_eight_processes():
+    assert _failures("crowd", processes=8, tuning=2) == {}
+
+
+def test_kills_catch_an_entry_that_is_written_in_place(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    plant_in_python(tmp_path, "engine/cache", "partial.write_bytes(", "path.write_bytes(")
+    plant_in_python(tmp_path, "engine/cache", "partial.replace(path)", "pass")
+    assert "torn-entry" in _failures("kills", building=3, tuning=0, seed=1)
