@@ -136,8 +136,11 @@ class Screen:
 
     def _suites(self, results: Results) -> None:
         tags = results.tags()
-        for suite in sorted({test.suite + tags[test.run] for test in results.tests}):
+        suites = sorted({test.suite + tags[test.run] for test in results.tests})
+        width = max([12, *map(len, suites)])
+        for suite in suites:
             tests = [test for test in results.tests if test.suite + tags[test.run] == suite]
             statuses = [test.status for test in tests]
             counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
-            self.say(f"  {suite:<12} {counted(sum(t.cases for t in tests), 'case'):>13}   {counts}")
+            cases = counted(sum(test.cases for test in tests), "case")
+            self.say(f"  {suite:<{width}} {cases:>13}   {counts}")

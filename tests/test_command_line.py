@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 from filelock import FileLock
 
+from clproof.harness.commands.run import run
 from clproof.harness.suites import suite_paths
 from support import clproof, junit_in, results_in
 
@@ -80,6 +82,25 @@ def test_bad_usage_is_named_and_loses_nothing(tmp_path, arguments, status, messa
     kept = (earlier / "results.jsonl").read_bytes()
     assert kept == (SAVED / "results-1" / "results.jsonl").read_bytes()
     assert list(earlier.glob("findings/*/case.json"))
+
+
+@pytest.mark.parametrize(
+    ("option", "given", "value"),
+    [
+        ("--budget", "90", 90),
+        ("--budget", "5h 30M", 19_800),
+        ("--shard", "2/4", (2, 4)),
+        *[("--budget", bad, None) for bad in ("1h30", "0", "nan", "-5m", "2 days")],
+        *[("--shard", bad, None) for bad in ("0/4", "5/4", "2", "1/0")],
+        ("--baseline", "", None),
+    ],
+)
+def test_times_and_shards_are_read_or_refused(option, given, value):
+    if value:
+        assert run.make_context("run", [option, given]).params[option[2:]] == value
+    else:
+        with pytest.raises(click.BadParameter):
+            run.make_context("run", [option, given])
 
 
 def test_without_any_driver_the_status_is_3(tmp_path):
