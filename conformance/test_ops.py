@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 
 import pytest
+from hypothesis import strategies as st
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.storage import Layout, Precision
-from clproof.harness.lacking import skip_if_lacking
+from clproof.harness.lacking import lack, skip_if_lacking
 from clproof.harness.prover import Prover
 
 
@@ -33,10 +34,15 @@ def test_generated(prover: Prover, op: str, precision: Precision, layout: Layout
 
 
 @pytest.mark.heavy
-@_in_each_variant(STRATEGIES)
-def test_large(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
-    skip_if_lacking(prover, precision, layout)
-    prover.search(op_cases(op, precision, large=True, layout=layout), 3)
+@pytest.mark.parametrize("op", sorted(STRATEGIES))
+def test_large(prover: Prover, op: str) -> None:
+    """These cases are slow to judge, so an op's variants share a few."""
+    cases = [
+        op_cases(op, precision, large=True, layout=layout)
+        for precision, layout in variants(op)
+        if not lack(prover.device, precision, layout)
+    ]
+    prover.search(st.one_of(cases), max(STRATEGIES[op].examples // 25, 2))
 
 
 @pytest.mark.heavy

@@ -2,13 +2,20 @@
 
 import pytest
 
+from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.options import Options
 from clproof.harness.prover import Prover
 
 
-def skip_if_lacking(prover: Prover, precision: str, layout: str) -> None:
+def lack(device: Device, precision: str, layout: str) -> str:
     try:
-        Options(precision, layout).check_claims(prover.device)
-    except DeviceLimitError as lack:
-        pytest.skip(str(lack))
+        Options(precision, layout).check_claims(device)
+    except DeviceLimitError as error:
+        return str(error)
+    return ""
+
+
+def skip_if_lacking(prover: Prover, precision: str, layout: str) -> None:
+    if reason := lack(prover.device, precision, layout):
+        pytest.skip(reason)

@@ -175,7 +175,7 @@ def graph_cases(draw: st.DrawFn, precision: Precision, layout: Layout, chains: b
     """With `chains`, one kernel is followed by elementwise ops, as fusion likes them."""
     d = Drawer(draw, FLOAT, precision, large=False)
     g = GraphDrawer(d)
-    for number in range(d.integer(1, 8)):
+    for number in range(d.integer(1, 9)):
         x = g.values[-1] if chains or not d.rarely(3) else d.one_of(g.values)
         g.values.append(d.one_of(_LAYERS if not chains else _LINKS if number else _HEADS)(g, x))
     outputs = [g.values[-1].name, *(v.name for v in g.values[:-1] if d.rarely(6 if chains else 3))]
