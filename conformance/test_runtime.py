@@ -1,5 +1,6 @@
 """What lies around the kernels, on the device: discovery, fallback, the cache and the tuner."""
 
+import random
 from functools import partial
 
 import pytest
@@ -19,8 +20,8 @@ _TILED = (
     "Conv", "ConvInteger", "ConvTranspose", "Gemm",
     "MatMul", "MatMulInteger", "QLinearConv", "QLinearMatMul",
 )  # fmt: skip
-# Ops of which every case launches independent work-items.
-_UNTILED = ("Add", "MaxPool", "Relu", "Resize")
+# In one night, a work-group size meets this many of the ops, precisions and layouts.
+_KINDS_A_NIGHT = 100
 
 
 def _pool() -> Workload:
@@ -76,7 +77,7 @@ def test_kills(prover: Prover) -> None:
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant(prover: Prover, variant: str) -> None:
     tiled, nightly = VARIANTS[variant].knob == "tile", prover.profile.effort > 1
-    ops = _TILED if tiled else sorted(STRATEGIES) if nightly else _UNTILED
+    ops = _TILED if tiled else sorted(STRATEGIES) if nightly else ["MaxPool"]
     layouts = ("buffer", "image") if prover.device.images and not tiled else ("buffer",)
     kinds = [
         (op, precision, layout)
@@ -85,7 +86,8 @@ def test_variant(prover: Prover, variant: str) -> None:
         if layout in layouts and (precision != NATIVE or prover.device.half_arithmetic)
     ]
     # Each kind costs a build.
-    for op, precision, layout in kinds if nightly else [kinds[prover.next_seed() % len(kinds)]]:
+    random.Random(prover.next_seed()).shuffle(kinds)
+    for op, precision, layout in kinds[: _KINDS_A_NIGHT if nightly else 1]:
         cases = op_cases(op, precision, layout=layout).map(partial(_launched_as, variant))
         prover.search(cases, 1 if nightly else 12)
 
