@@ -6,13 +6,15 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from clproof.engine.ops.image import IMAGE_OPS
 from clproof.engine.storage import LAYOUTS, Precision
+from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.memory.program import MemoryCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
+from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, MemoryObject, Program
@@ -41,6 +43,12 @@ def in_both_layouts(case: OpCase, precisions: Sequence[Precision] = ("fp32",)) -
     """In buffers, and in images if the op has kernels for them."""
     for precision, layout in product(precisions, LAYOUTS if case.op in IMAGE_OPS else ["buffer"]):
         yield replace(case, precision=precision, layout=layout)
+
+
+def in_every_tile(case: OpCase) -> Iterator[VariantCase]:
+    for name, variant in VARIANTS.items():
+        if variant.knob == "tile":
+            yield VariantCase(**asdict(case), variant=name)
 
 
 def raw_calls(prover: Prover, objects: Sequence[MemoryObject], *commands: Command) -> MemoryCase:

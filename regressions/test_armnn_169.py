@@ -12,11 +12,7 @@ Replay: the three reported windows over 231x231 pixels, and four channels as the
 import pytest
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import in_both_layouts, op, signs
 
 
 @pytest.mark.heavy

@@ -14,10 +14,7 @@ import numpy as np
 
 from clproof.harness.cases.op import Input
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    op,
-    signs,
-)
+from clproof.regressions.replays import op, signs
 
 
 def test_armnn_557(prover: Prover) -> None:

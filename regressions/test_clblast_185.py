@@ -13,9 +13,7 @@ import pytest
 
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 @pytest.mark.heavy

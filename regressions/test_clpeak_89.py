@@ -10,9 +10,7 @@ Replay: a driver whose dependency is missing. The error must name it.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_clpeak_89(prover: Prover) -> None:

@@ -11,9 +11,7 @@ Replay: such a write, with default pitches, and a read of the whole image.
 
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, Image, Side
-from clproof.regressions.replays import (
-    raw_calls,
-)
+from clproof.regressions.replays import raw_calls
 
 
 def test_clvk_284(prover: Prover) -> None:

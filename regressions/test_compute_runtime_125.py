@@ -10,9 +10,7 @@ must not be given them.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_compute_runtime_125(prover: Prover) -> None:

@@ -11,11 +11,7 @@ Replay: a 3x3 convolution at the failing size and at two that passed.
 import pytest
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import in_both_layouts, op, signs
 
 
 @pytest.mark.heavy

@@ -16,11 +16,7 @@ from clproof.harness.cases.lifetime import LifetimeCase
 from clproof.harness.prover import Prover
 from clproof.reference.lifetime import Step
 from clproof.reference.memory.program import Buffer, SubBuffer
-from clproof.regressions.replays import (
-    op,
-    raw_calls,
-    signs,
-)
+from clproof.regressions.replays import op, raw_calls, signs
 
 
 def test_darknet_on_opencl_23(prover: Prover) -> None:

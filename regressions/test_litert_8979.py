@@ -12,10 +12,7 @@ Replay: weights whose sums are far from zero, and an input whose zero point is t
 import numpy as np
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    op,
-    signs,
-)
+from clproof.regressions.replays import op, signs
 
 
 def test_litert_8979(prover: Prover) -> None:

@@ -11,12 +11,7 @@ Replay: means of 32 channels whose totals pass that, while the inputs and the re
 import numpy as np
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    HALVES,
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
 
 
 def test_litert_9249(prover: Prover) -> None:

@@ -11,11 +11,7 @@ Replay: that convolution, in both layouts.
 import pytest
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import in_both_layouts, op, signs
 
 
 @pytest.mark.heavy

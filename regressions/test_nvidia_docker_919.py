@@ -9,9 +9,7 @@ Replay: a machine with a loader and no ICD file. The error must say so, with the
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_nvidia_docker_919(prover: Prover) -> None:

@@ -13,10 +13,7 @@ page.
 from msgspec.structs import replace
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    op,
-    signs,
-)
+from clproof.regressions.replays import op, signs
 
 
 def test_opencv_11927(prover: Prover) -> None:

@@ -12,9 +12,7 @@ must then work.
 
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_opencv_13852(prover: Prover) -> None:

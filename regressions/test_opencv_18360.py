@@ -12,12 +12,7 @@ Replay: Clip to between 0 and 1, in half precision.
 import numpy as np
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    HALVES,
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
 
 
 def test_opencv_18360(prover: Prover) -> None:

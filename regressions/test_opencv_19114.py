@@ -11,10 +11,7 @@ Replay: a C that is all NaN, and no C at all. Every output starts as NaN.
 import numpy as np
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    op,
-    signs,
-)
+from clproof.regressions.replays import op, signs
 
 
 def test_opencv_19114(prover: Prover) -> None:

@@ -12,11 +12,7 @@ Replay: 24 filters of 144 weights, with no slack after them.
 from msgspec.structs import replace
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import in_both_layouts, op, signs
 
 
 def test_opencv_20615(prover: Prover) -> None:

@@ -12,9 +12,7 @@ ours.
 
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
-from clproof.regressions.replays import (
-    raw_calls,
-)
+from clproof.regressions.replays import raw_calls
 
 
 def test_opencv_25798(prover: Prover) -> None:

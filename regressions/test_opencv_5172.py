@@ -13,9 +13,7 @@ from msgspec.structs import replace
 
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
-from clproof.regressions.replays import (
-    raw_calls,
-)
+from clproof.regressions.replays import raw_calls
 
 
 def test_opencv_5172(prover: Prover) -> None:

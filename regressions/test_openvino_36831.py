@@ -13,9 +13,7 @@ from clproof.engine.storage import LAYOUTS
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    signs,
-)
+from clproof.regressions.replays import signs
 
 
 def test_openvino_36831(prover: Prover) -> None:

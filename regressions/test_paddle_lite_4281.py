@@ -9,11 +9,7 @@ Replay: dilations of 2 and 3, padded so that the output's shape gives nothing aw
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import in_both_layouts, op, signs
 
 
 def test_paddle_lite_4281(prover: Prover) -> None:

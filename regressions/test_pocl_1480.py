@@ -10,10 +10,8 @@ own for PoCL, so this tests that remedy and not PoCL's race.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_pocl_1480(prover: Prover) -> None:
-    prover.check([scenario("crowded_cache", processes=3)])
+    prover.check([scenario("crowd", processes=3, tuning=0)])

@@ -11,9 +11,7 @@ Replay: that copy. Byte by byte, its source and its target are apart.
 
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Buffer, Command, Side
-from clproof.regressions.replays import (
-    raw_calls,
-)
+from clproof.regressions.replays import raw_calls
 
 
 def test_pocl_2326(prover: Prover) -> None:

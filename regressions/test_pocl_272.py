@@ -11,9 +11,7 @@ Replay: a copy of a whole image, and of a part.
 
 from clproof.harness.prover import Prover
 from clproof.reference.memory.program import Command, Image, Side
-from clproof.regressions.replays import (
-    raw_calls,
-)
+from clproof.regressions.replays import raw_calls
 
 
 def test_pocl_272(prover: Prover) -> None:

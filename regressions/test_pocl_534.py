@@ -10,9 +10,7 @@ right.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_pocl_534(prover: Prover) -> None:

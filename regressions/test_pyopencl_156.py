@@ -10,9 +10,7 @@ not use OpenCL.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_pyopencl_156(prover: Prover) -> None:

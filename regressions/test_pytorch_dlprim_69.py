@@ -11,9 +11,7 @@ Replay: LogSoftmax of 4x3. It runs clproof's kernel, which need not meet the sam
 import numpy as np
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    op,
-)
+from clproof.regressions.replays import op
 
 
 def test_pytorch_dlprim_69(prover: Prover) -> None:

@@ -11,12 +11,7 @@ outweigh.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    HALVES,
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
 
 
 def test_tensorflow_104247(prover: Prover) -> None:

@@ -13,12 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    HALVES,
-    in_both_layouts,
-    op,
-    signs,
-)
+from clproof.regressions.replays import HALVES, in_both_layouts, op, signs
 
 
 @pytest.mark.heavy

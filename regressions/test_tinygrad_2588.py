@@ -10,9 +10,7 @@ Replay: a cache whose binaries are damaged, and then refused.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_tinygrad_2588(prover: Prover) -> None:

@@ -10,9 +10,7 @@ Replay: a sum of four halves on a device that is made to lack it.
 
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_tinygrad_4206(prover: Prover) -> None:

@@ -12,9 +12,7 @@ that uses all that the device claims.
 from clproof.harness.cases.device import DeviceCase
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_tvm_1302(prover: Prover) -> None:

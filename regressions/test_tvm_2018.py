@@ -10,9 +10,7 @@ show in one try.
 """
 
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import (
-    scenario,
-)
+from clproof.regressions.replays import scenario
 
 
 def test_tvm_2018(prover: Prover) -> None:

@@ -1,8 +1,10 @@
 """`clproof keep` turns a finding into a regression test."""
 
 import ast
+import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +27,7 @@ def finding(tmp_path):
     return folder
 
 
-def test_the_new_test_fails_while_the_fault_lasts(finding, tmp_path, monkeypatch):
+def test_the_new_test_fails_while_the_fault_lasts(finding, tmp_path, monkeypatch, worker):
     done = clproof("keep", finding, "--source", "https://example.org/1", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "regressions/test_ops_reducel1_fp32_wrong_value.py" in done.stdout
@@ -33,8 +35,10 @@ def test_the_new_test_fails_while_the_fault_lasts(finding, tmp_path, monkeypatch
     assert subprocess.run(command, cwd=tmp_path).returncode == 0
     kernels = plant(tmp_path / "kernels", "reduction", "return fabs(x);", "return x;")
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(kernels))
-    failed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (failed.returncode, "allowed: exactly 3" in failed.stdout) == (1, True)
+    cases, (test,) = [], tmp_path.glob("regressions/test_*.py")
+    runpy.run_path(test)[test.stem](SimpleNamespace(check=cases.extend))
+    (failure,) = worker.run(*cases).failures.values()
+    assert "allowed: exactly 3" in failure.detail
 
 
 def test_what_the_user_types_stays_text(finding, tmp_path):

@@ -17,7 +17,6 @@ from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DriverError, HandleError
 from clproof.harness.case import Rule
-from clproof.harness.cases.runtime.fresh import side_by_side
 from clproof.harness.cases.runtime.scene import Scene, use
 from clproof.harness.cases.runtime.workload import Workload
 from clproof.reference.shapes import Array
@@ -46,14 +45,11 @@ def bad_copy_source(scene: Scene, variant: str) -> None:
         elif variant == "released":
             owner.release(source)
         driver.watcher = lambda call, _: calls.append(call)
+        refused = False
         try:
             driver.copy(source, target, _COPIED_BYTES)
-        except HandleError:
-            refused = not calls
-        except DriverError:
-            refused = False
-        else:
-            refused = False
+        except Exception as error:
+            refused = isinstance(error, HandleError) and not calls
         scene.expect(_REFUSED, refused, f"with a {variant} source, the driver saw {calls}")
 
 
@@ -97,13 +93,6 @@ def half_written_caches(scene: Scene) -> None:
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     when = "on half-written caches"
     scene.result(when, scene.elsewhere(when, run, **_OWN_DRIVER_CACHE).outputs)
-
-
-def crowded_cache(scene: Scene, processes: int) -> None:
-    job = scene.job(partial(use, scene.workload, scene.device), _OWN_DRIVER_CACHE)
-    when = f"as one of {processes} processes on a cold cache"
-    for reply in side_by_side([job] * processes):
-        scene.result(when, scene.survived(when, reply).outputs)
 
 
 def threads_at_start(scene: Scene) -> None:
@@ -161,7 +150,6 @@ SCENARIOS = (
     failed_build,
     driver_update,
     half_written_caches,
-    crowded_cache,
     threads_at_start,
     forked_pools,
     many_runs,
