@@ -96,8 +96,11 @@ def changes(old: Results, new: Results) -> Iterator[Change]:
     old_faults, new_faults = _faults(old), _faults(new)
     for name, fault in new_faults.items():
         if name not in old_faults:
-            kind = BROKE if any(_ran(before.get(test)) for test in fault.tests) else NOT_COMPARED
-            yield Change(kind, name, "only in the new: " * (kind != BROKE) + fault.headline)
+            luck = " (it does not show in every run, so it may be older)" * fault.elusive
+            if any(_ran(before.get(test)) for test in fault.tests):
+                yield Change(BROKE, name, fault.headline + luck)
+            else:
+                yield Change(NOT_COMPARED, name, f"only in the new: {fault.headline}")
     for name, fault in old_faults.items():
         if name not in new_faults and any(_ran(after.get(test)) for test in fault.tests):
             yield Change(ELUSIVE if fault.elusive else FIXED, name, fault.headline)
