@@ -20,6 +20,8 @@ TEXT = "Trust, but verify 2026"
 def _onnxruntime(path, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Without this, its 8-bit products saturate on processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(path, options).run(None, feeds)[0]
 
 
@@ -100,17 +102,10 @@ def test_minilm_matches_onnxruntime():
 
 
 def test_minilm_in_int8_is_nearer_to_onnxruntime_than_to_the_float_model():
-    """A last bit can move an activation to the next of its 256 steps, so no two engines agree."""
+    """A last bit can move an activation to the next of its 256 steps, so engines may differ."""
     path, feeds = _published("minilm_int8")
     (got,) = Session(path, fallback=False).run(feeds).values()
     theirs, unquantised = _onnxruntime(path, feeds), _onnxruntime(*_published("minilm"))
-    print(
-        "INT8",
-        np.abs(got - theirs).max(),
-        np.linalg.norm(got - theirs),
-        np.linalg.norm(unquantised - theirs),
-        np.linalg.norm(theirs),
-    )
     assert np.linalg.norm(got - theirs) < 0.5 * np.linalg.norm(unquantised - theirs)
 
 
@@ -123,5 +118,4 @@ def test_the_speech_model_runs_and_lists_its_host_ops():
         (got,) = session.run(feeds).values()
     assert {str(warning.message).split()[0] for warning in said} == {"NonZero", "RandomNormalLike"}
     assert session.explain().count("on the host: ") == len(said)
-    print("PIPER", len(said), np.abs(got - _onnxruntime(path, feeds)).max(), np.abs(got).max())
     np.testing.assert_allclose(got, _onnxruntime(path, feeds), rtol=0, atol=1e-4)

@@ -102,6 +102,10 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
         "max_of_vector_and_scalar": any(
             isinstance(n, Apply) and n.operator == "relu" and width_of(n, kernel) > 1 for n in nodes
         ),
+        "signed_division_of_2_vector": any(
+            isinstance(n, Apply) and n.operator == "signed-divide" and width_of(n, kernel) == 2
+            for n in nodes
+        ),
         "private_array_lanes": max((m.width for m in kernel.memories if m.length), default=0),
         "private_array_bytes": sum(m.length * m.width * _WORD for m in kernel.memories),
         "load_kept_across_barrier_or_loop": any(

@@ -20,8 +20,9 @@ class HostMemory:
         if fenced:
             self.whole = fenced_memory(guard + size, 1)
         else:
-            room = np.empty(2 * guard + size + mmap.PAGESIZE, np.uint8)
-            skipped = (shift - room.ctypes.data - guard) % mmap.PAGESIZE
+            # A driver may pin whole pages, so no other array shares one with this.
+            room = np.empty(2 * guard + size + 3 * mmap.PAGESIZE, np.uint8)
+            skipped = mmap.PAGESIZE + (shift - room.ctypes.data - guard) % mmap.PAGESIZE
             self.whole = room[skipped:][: 2 * guard + size]
         self.whole[:] = POISON
         self.data = self.whole[guard:][:size]

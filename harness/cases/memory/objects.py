@@ -14,6 +14,7 @@ from clproof.reference.memory.refusals import host_may
 from clproof.reference.shapes import Array
 
 _CORNER = (0, 0, 0)
+_never_freed: list[HostMemory] = []
 
 
 class DeviceObjects:
@@ -62,6 +63,13 @@ class DeviceObjects:
                 driver.write(self.buffer(index), contents)
             else:
                 driver.write_image(self.image(index), contents, new.extent, handles.Rectangle())
+
+    def abandon_hosts(self) -> None:
+        """A driver that took an invalid call may hold its objects, and so their memory, for good.
+
+        If that memory were used again, valid calls of later cases would fail.
+        """
+        _never_freed.extend(self.hosts.values())
 
     def read(self, index: int) -> Array:
         """All of an object's bytes, by the plainest calls that its flags allow."""

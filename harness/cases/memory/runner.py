@@ -122,6 +122,7 @@ class _Run:
         if due:
             detail = f"the call returned CL_SUCCESS, where {due.status} is due, because {due.why}"
             self._report(ACCEPTED, detail)
+            self._objects.abandon_hosts()
         return True
 
     def _refused(self, error: DriverError, due: Refusal | None) -> None:
