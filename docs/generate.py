@@ -1,12 +1,14 @@
-"""Write docs/defects.md from the known defects' own files: `python docs/generate.py`."""
+"""Write the pages that follow from the code: `python docs/generate.py`."""
 
 from itertools import groupby
 from pathlib import Path
 from textwrap import fill
 
+from clproof.conformance.strategies import STRATEGIES, variants
+from clproof.engine.ops import LAUNCHERS
 from clproof.harness.known import Defect, known_defects
+from clproof.reference.ops import OPS, shape
 
-PAGE = Path(__file__).with_name("defects.md")
 _SHORT_NAMES = {
     "Portable Computing Language": "PoCL",
     "Intel(R) OpenCL": "Intel's CPU runtime",
@@ -43,7 +45,7 @@ def _entry(defect: Defect) -> str:
     return f"### {defect.title}\n\n" + "\n".join(lines).replace(" * ", " \\* ") + "\n"
 
 
-def page() -> str:
+def defects_page() -> str:
     defects = sorted(known_defects(), key=lambda defect: (defect.suite, defect.name))
     parts = [_INTRODUCTION.format(count=len(defects))]
     for suite, found in groupby(defects, key=lambda defect: defect.suite):
@@ -51,5 +53,54 @@ def page() -> str:
     return "\n".join(parts)
 
 
+_OPS = """\
+# Ops
+
+<!-- Written by docs/generate.py. -->
+
+These {count} ONNX ops run on the device, from opset 11 on. Each cell names the layouts in which the
+op has a kernel. In `fp16-native`, *half* marks the ops that also compute in halves; the others
+carry halves to and from float with the device's own type. The last column lists the first input's
+types that the `ops` suite draws besides float and half.
+
+| Op | fp32 | fp16 | fp16-native | Other types |
+|---|---|---|---|---|
+{rows}
+
+{on_shapes} are answered when a plan is made.
+
+These have no kernel, and run on the host if `fallback` allows it:
+
+- {on_host}.
+- Doubles, integer MatMul and Gemm, integer interpolation, and an integer to the power of a float.
+- Windows of more than three dimensions.
+
+An op that ONNX or the model defines as a function, such as Attention, RotaryEmbedding or
+SoftmaxCrossEntropyLoss, is expanded into these ops. Any other is refused by name, as is one whose
+definition needs If, Loop or Scan.
+"""
+
+
+def _row(op: str) -> str:
+    cells = [
+        ", ".join(layout for each, layout in variants(op) if each == precision)
+        for precision in ("fp32", "fp16", "fp16-native")
+    ]
+    cells[2] += " (*half*)" * bool(cells[2] and OPS[op].native)
+    return f"| {' | '.join([op, *cells, ', '.join(STRATEGIES[op].other_types)])} |"
+
+
+def ops_page() -> str:
+    return _OPS.format(
+        count=len(LAUNCHERS),
+        rows="\n".join(map(_row, sorted(LAUNCHERS))),
+        on_shapes=" and ".join(shape.OPS),
+        on_host=", ".join(sorted(OPS.keys() - LAUNCHERS.keys() - shape.OPS.keys())),
+    )
+
+
+PAGES = {"defects.md": defects_page, "ops.md": ops_page}
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page(), encoding="utf-8")

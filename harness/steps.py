@@ -1,6 +1,7 @@
 """A model's steps, for the screen."""
 
 from collections import Counter
+from math import inf
 
 from clproof.engine.planner import ON_SHAPES
 from clproof.harness.cases.model import ModelJudgement, StepReport
@@ -41,6 +42,13 @@ def show_steps(screen: Screen, judgement: ModelJudgement, precision: str) -> Non
         screen.say(f"and {len(overflowing) - _MOST_LISTED} more, marked above", "yellow")
     if not overflowing:
         screen.say("no step overflows in fp16 on these inputs")
+    lost = [name for name, drift in judgement.drifts.items() if drift == inf]
+    if lost and not judgement.violations:
+        screen.say(
+            f"every step is right for {precision}, but the model does not survive it: "
+            f"output {lost[0]!r} has NaN or infinity where fp32 has none",
+            "bold yellow",
+        )
     if bad := [(number, step) for number, step in steps if step.wrong]:
         screen.say(f"the first bad step of {len(bad)} is {_named(*bad[0])}", "bold red")
 

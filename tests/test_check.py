@@ -42,6 +42,7 @@ def test_it_shows_where_each_op_ran_and_what_overflows(folder):
         "1 op on the host (NonZero): it has no kernel",
         "step 1 (Conv 'first') overflows in fp16: its result reaches",
         "[bold]root",
+        "every step is right for fp16, but the model does not survive it",
     ):
         assert line in done.stdout
     (test,) = results_in(folder).tests

@@ -1,6 +1,8 @@
 """The memory suite: its model on hand-computed values, and each check against a planted fault."""
 
 import ctypes
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -275,6 +277,23 @@ def test_an_invalid_call_must_be_refused(runtime, wrap):
     assert found(runtime, TOO_LONG) == []
     wrap("copy", lambda copy, a, b, size, *rest: copy(a, b, size - 1, *rest))
     assert found(runtime, TOO_LONG) == [("clEnqueueCopyBuffer", "out-of-bounds", "not-refused")]
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_host_memory_outlives_a_call_that_was_wrongly_accepted(runtime, wrap, accepted):
+    hosts = []
+
+    def create(real, size, host=None, flags=None):
+        hosts.extend([weakref.ref(host.base)] if host is not None else [])
+        return real(size, host, flags)
+
+    wrap("create_buffer", create)
+    if accepted:
+        wrap("copy", lambda copy, a, b, size, *rest: copy(a, b, size - 1, *rest))
+    hosted = [Buffer(16, flags=("USE_HOST_PTR",)), Buffer(16)]
+    found(runtime, case_of(hosted, linear("CopyBuffer", 14, at(1, 3), at(0))))
+    gc.collect()
+    assert [host() is not None for host in hosts] == [accepted]
 
 
 def test_a_refused_call_must_change_nothing(runtime, wrap):
