@@ -120,6 +120,14 @@ class CheckedAllocator(Allocator):
         slot, start, found = watched.slot, watched.start, []
         actual = np.empty_like(watched.expected)
         self.driver.read(watched.whole, actual)
+        if tracer := self.driver.tracer:
+            ends = (
+                [slice(start), slice(start + slot.nbytes, None)] if slot.scratch else [slice(None)]
+            )
+            for part in ends:
+                tracer.expect(
+                    f"{slot.label}'s untouched bytes", actual[part], watched.expected[part]
+                )
         changed = np.flatnonzero(actual != watched.expected) - start
         inside = (changed >= 0) & (changed < slot.nbytes)
         if (stray := changed[~inside]).size:

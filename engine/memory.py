@@ -58,7 +58,10 @@ class Allocator:
     def read_image(self, image: Image, slot: Slot) -> Array:
         pixels = np.empty(slot.nbytes // slot.storage.itemsize, slot.storage)
         self.driver.read_image(image, pixels, image_size(slot.shape), WHOLE_IMAGE)
-        return unpacked(pixels, slot.shape)
+        tensor = unpacked(pixels, slot.shape)
+        if self.driver.tracer:
+            self.driver.tracer.unpacked(pixels, tensor)
+        return tensor
 
     def write(self, buffer: Buffer, data: Array) -> None:
         if data.size:

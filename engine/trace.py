@@ -87,6 +87,7 @@ class Tracer:
         self._blocks: list[tuple[Array, Variable]] = []
         """These arrays are kept alive, so that no two of them share an address."""
         self._reads: dict[int, tuple[Array, int]] = {}
+        self._unpacked: dict[int, Array] = {}
         self._steps, self._stopped = 0, False
         self._refusal: tuple[str, int, str] | None = None
 
@@ -136,6 +137,7 @@ class Tracer:
             self._stopped = True
             self._blocks.clear()
             self._reads.clear()
+            self.expecting = False
 
     def adopt(self, array: Array, exactly: bool = True) -> Address:
         """Host memory, which starts as bytes of 0xA5. `exactly` keeps its place within a page."""
@@ -190,9 +192,13 @@ class Tracer:
             self._write((self._reads[id(read)][1], Table(read.flatten())))
 
     @property
-    def reads(self) -> list[Array]:
-        """The arrays that have been read into, in order."""
-        return [array for array, _ in self._reads.values()]
+    def reads(self) -> list[tuple[Array, Array]]:
+        """Each tensor that has been read, in order, and the array that the driver filled for it."""
+        return [(self._unpacked.get(key, read), read) for key, (read, _) in self._reads.items()]
+
+    def unpacked(self, pixels: Array, tensor: Array) -> None:
+        if id(pixels) in self._reads:
+            self._unpacked[id(pixels)] = tensor
 
     def variable(self, handle: handles.Handle) -> Variable:
         """A program or a kernel that is older than the trace is made when it is first used."""

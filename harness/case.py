@@ -111,7 +111,7 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
         """State the allowed results in a trace of this case. It is called in the child."""
 
     def variants(self, device: Device) -> Mapping[str, "Case"]:
-        """The same work done in other ways, for triage. Each key completes "it passes ..."."""
+        """The same work done in other ways, for triage. Each key is a row's heading."""
         return {}
 
     def unguarded(self) -> "Case":

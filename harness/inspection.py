@@ -11,6 +11,7 @@ from clproof.engine.stage import Placement, Snapshot
 from clproof.engine.storage import as_stored
 from clproof.harness.case import Judgement, Place, Rule, Violation
 from clproof.harness.judging import count, rule_broken_by
+from clproof.harness.repro.tensors import where_wrong
 from clproof.reference.arithmetic import IMAGE_MEMORY
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
@@ -74,7 +75,10 @@ class Inspector:
             count(comparison := compare(got, allowed, got.dtype, memory), judgement)
             if mismatch := comparison.mismatch:
                 rule, place = rule_broken_by(mismatch), self._place(placement)
-                judgement.violations.append(Violation(rule, f"{what}, {mismatch}", place))
+                wrong = where_wrong(got, allowed, got.dtype, memory)
+                judgement.violations.append(
+                    Violation(rule, f"{what}, {mismatch}", place, wrong=wrong)
+                )
         self._ledger.values |= snapshot.outputs
         self._ledger.done(placement.nodes)
         return judgement

@@ -75,7 +75,7 @@ def passes(program, control):
 
 
 def when_refused(program, steps, worker):
-    """Every driver accepts some invalid calls. For those, a shim stands in for one that does not."""
+    """Where every driver accepts an invalid call, a shim stands in for one that does not."""
     refused = next((step for step in steps if step.refusal), None)
     if not refused:
         return "untried", "no driver here is without the defect"

@@ -12,7 +12,9 @@ from clproof.engine import handles
 from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DeviceLimitError, DriverError
+from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Facts, Judgement, Place, Rig, Rule, Verdict, Violation
+from clproof.harness.picture import picture
 from clproof.harness.trail import Trail
 from clproof.reference.compiler.interpreter import outputs
 from clproof.reference.compiler.printing import INPUT_NAME, parameters, source
@@ -34,6 +36,7 @@ _WORD = 4
 # A miscompiled kernel tends to use ids past the launch's end, and should not damage later cases.
 _GUARD_ROWS = 8192
 _ROWS_SHOWN = 8
+_PORTABLE_ITEMS = 1 << 16
 
 _shared: WeakKeyDictionary[Driver, tuple[tuple[Kernel, ...], handles.Program]] = WeakKeyDictionary()
 """The batch that is under way, with its program."""
@@ -100,8 +103,21 @@ class KernelCase(Case, tag="kernel", frozen=True):
                 if detail := _difference(name, got[name], due):
                     detail = f"after launch {step + 1}, {detail}"
                     facts = self._facts(launch)
-                    judgement.violations.append(Violation(_COMPUTES, detail, facts=facts))
+                    wrong = picture(got[name][: len(due)] != due)
+                    judgement.violations.append(
+                        Violation(_COMPUTES, detail, facts=facts, wrong=wrong)
+                    )
         return judgement
+
+    def expect(self, observed: list[dict[str, Array]], device: Device, tracer: Tracer) -> None:
+        for step, (launch, got) in enumerate(zip(self.kernel.launches, observed, strict=True)):
+            for name, due in outputs(self.kernel, launch).items():
+                what = f"{name} after launch {step + 1}"
+                tracer.expect(what, got[name], _with_guard_rows(due, got[name]))
+
+    def portable(self) -> Case | None:
+        items = sum(map(self.kernel.working_items, self.kernel.launches))
+        return KernelCase((self.kernel,)) if items <= _PORTABLE_ITEMS else None
 
     def describe(self) -> str:
         kernel = self.kernel
@@ -222,10 +238,15 @@ def _run(driver: Driver, built: handles.Kernel, kernel: Kernel, launch: Launch) 
     return results
 
 
-def _difference(name: str, got: Array, due: Array) -> str:
-    """`got` has guard rows after those of `due`."""
+def _with_guard_rows(due: Array, got: Array) -> Array:
     padded = np.full_like(got, POISON)
     padded[: len(due)] = due
+    return padded
+
+
+def _difference(name: str, got: Array, due: Array) -> str:
+    """`got` has guard rows after those of `due`."""
+    padded = _with_guard_rows(due, got)
     wrong = np.flatnonzero((got != padded).any(axis=1))
     if not wrong.size:
         return ""

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 
 from clproof.engine.allowance import Allowance
 from clproof.engine.device import Device
@@ -15,15 +16,19 @@ from clproof.engine.memory import Allocator
 from clproof.engine.options import Options
 from clproof.engine.stage import Snapshot
 from clproof.engine.storage import Layout, Precision
+from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Judgement, Place, Rig, Violation
 from clproof.harness.exports import as_onnx_test
 from clproof.harness.inspection import Inspector
 from clproof.harness.judging import DAMAGE, add_up
+from clproof.harness.repro.tensors import expect_steps
 from clproof.harness.trail import Trail
+from clproof.harness.triage.variations import in_other_ways
 from clproof.reference.loading import load
 from clproof.reference.shapes import Array, format_shape
 
 _NODES_SHOWN = 24
+_PORTABLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,22 @@ class GraphCase(Case, tag="graph", frozen=True):
             total.violations += inspector.end(run.outputs, run.plain)
             total.violations += [Violation(DAMAGE[d.kind], d.detail) for d in run.damage]
         return total
+
+    def expect(self, observed: list[ObservedRun], device: Device, tracer: Tracer) -> None:
+        for run in observed:
+            expect_steps(tracer, run.snapshots, Allowance(device, self.precision))
+
+    def variants(self, device: Device) -> dict[str, Case]:
+        unfused = {"Without fusion": replace(self, fusion=False)} if self.options.fuses else {}
+        return in_other_ways(self, device, images=True) | unfused
+
+    def unguarded(self) -> Case:
+        return self if self.guarding == "exact" else replace(self, guarding="exact")
+
+    def portable(self) -> Case | None:
+        feeds = (array for feeds in self.runs for array in feeds.values())
+        small = self.onnx_bytes.size + sum(array.nbytes for array in feeds) <= _PORTABLE_BYTES
+        return self if small else None
 
     def describe(self) -> str:
         graph = self.model().graph

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import onnx
+from msgspec.structs import replace
 from onnx import helper, numpy_helper
 
 from clproof.engine.allowance import Allowance, stored_inputs
@@ -17,11 +18,14 @@ from clproof.engine.ops.image import IMAGE_OPS
 from clproof.engine.options import Options
 from clproof.engine.plan import Plan
 from clproof.engine.storage import NATIVE, Layout, Precision, storage_type
+from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Judgement, Place, Rig, Violation
 from clproof.harness.errors import HarnessError
 from clproof.harness.exports import as_onnx_test, value_info
 from clproof.harness.judging import DAMAGE, count, rule_broken_by
+from clproof.harness.repro.tensors import expect_outputs, where_wrong
 from clproof.harness.trail import Trail
+from clproof.harness.triage.variations import in_other_ways
 from clproof.reference.graph import Node
 from clproof.reference.interval import Values
 from clproof.reference.judge import compare
@@ -38,6 +42,7 @@ _GUARDING = {
     "fenced": "buffers that end at an unreadable page",
 }
 _VALUES_SHOWN = 8
+_PORTABLE_BYTES = 1 << 20
 
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -109,6 +114,7 @@ class OpCase(Case, tag="op", frozen=True):
         expected, judgement = self.allowed(device), Judgement()
         memory = Allowance(device, self.precision).memory(image=self.layout == "image")
         damage = {d.kind: d.detail for d in observed.damage}
+        wrong: list[str] = []
         for i, (got, allowed) in enumerate(zip(observed.outputs, expected, strict=True)):
             if got.shape != np.shape(allowed):
                 raise HarnessError(f"y{i} has shape {got.shape}, not {np.shape(allowed)}")
@@ -116,11 +122,15 @@ class OpCase(Case, tag="op", frozen=True):
             count(comparison := compare(got, allowed, storage, memory), judgement)
             if mismatch := comparison.mismatch:
                 detail = f"output y{i}, {mismatch}"
+                wrong = where_wrong(got, allowed, storage, memory)
                 if "unwritten" in damage:
                     damage["unwritten"] += f"; {detail}"
                 else:
-                    judgement.violations.append(Violation(rule_broken_by(mismatch), detail))
-        judgement.violations += [Violation(DAMAGE[kind], text) for kind, text in damage.items()]
+                    rule = rule_broken_by(mismatch)
+                    judgement.violations.append(Violation(rule, detail, wrong=wrong))
+        judgement.violations += [
+            Violation(DAMAGE[kind], text, wrong=wrong) for kind, text in damage.items()
+        ]
         return judgement
 
     def allowed(self, device: Device) -> list[Values]:
@@ -128,6 +138,23 @@ class OpCase(Case, tag="op", frozen=True):
         node, values = self._node()
         via_images = node.inputs[: IMAGE_OPS[self.op].images] if self.layout == "image" else ()
         return list(Allowance(device, self.precision).results([node], values, via_images).values())
+
+    def expect(self, observed: Observed, device: Device, tracer: Tracer) -> None:
+        memory = Allowance(device, self.precision).memory(image=self.layout == "image")
+        expect_outputs(tracer, observed.outputs, self.allowed(device), memory)
+
+    def variants(self, device: Device) -> dict[str, Case]:
+        floats = any(given.data.dtype.kind == "f" for _, given in self._named())
+        plain = OpCase(*(getattr(self, name) for name in OpCase.__struct_fields__))
+        return in_other_ways(plain, device, images=self.op in IMAGE_OPS) if floats else {}
+
+    def unguarded(self) -> Case:
+        return self if self.guarding == "exact" else replace(self, guarding="exact")
+
+    def portable(self) -> Case | None:
+        """A subclass judges more than a trace can state."""
+        small = sum(given.data.nbytes for _, given in self._named()) <= _PORTABLE_BYTES
+        return self if small and type(self) is OpCase else None
 
     def as_on_device(self) -> tuple[Node, list[Array | None]]:
         node, values = self._node()

@@ -13,7 +13,7 @@ from clproof.harness.suites import suite_paths
 _SUITES = [
     suite
     for suite in suite_paths()
-    if suite in ("math", "compiler", "memory", "ops", "regressions")
+    if suite in ("math", "compiler", "memory", "ops", "graphs", "regressions")
 ]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from clproof.engine.steps import Table
 from clproof.engine.trace import Tracer, type_name
 from clproof.reference.arithmetic import round_down, round_up
-from clproof.reference.interval import Interval
 from clproof.reference.math.allowed import Allowed, Span
 from clproof.reference.shapes import Array, DType
 
@@ -34,12 +33,6 @@ def expect_allowed(
     )
 
 
-def allowed_by(interval: Interval) -> Allowed:
-    nan = np.full(interval.shape, np.nan)
-    numbers = Span(interval.low, interval.high, where=~np.isnan(interval.low))
-    return Allowed(interval.ideal, [numbers, Span(nan, nan, where=interval.nan)])
-
-
 def _anything(places: Array, dtype: DType) -> tuple[Array, Array, Array]:
     if dtype.kind == "f":
         ends = np.array([[-np.inf, np.nan], [np.inf, np.nan]], dtype)
@@ -59,15 +52,23 @@ def _offered(
     )
     with np.errstate(all="ignore"):
         if dtype.kind == "f":
+            low, high = low.astype(np.float64), high.astype(np.float64)
             negative, nan = np.signbit(low), np.isnan(low)
             low, high = round_up(low, dtype), round_down(high, dtype)
             low = np.where(low == 0, np.where(signed & ~negative, 0.0, -0.0), low)
             high = np.where(high == 0, np.where(signed & negative, -0.0, 0.0), high)
             low, high = np.where(nan, np.nan, low), np.where(nan, np.nan, high)
         elif low.dtype.kind == "f":
-            limits = np.iinfo(dtype)
-            low, high = np.ceil(low).clip(limits.min), np.floor(high).clip(max=limits.max)
+            low, high = _saturated(np.ceil(low), dtype), _saturated(np.floor(high), dtype)
         return places[where], low.astype(dtype), high.astype(dtype)
+
+
+def _saturated(whole: Array, dtype: DType) -> Array:
+    """A float64 does not hold the largest 64-bit integers."""
+    limits = np.iinfo(dtype)
+    return np.where(
+        whole >= limits.max, dtype.type(limits.max), whole.clip(limits.min).astype(dtype)
+    )
 
 
 def _tables(choices: Sequence[tuple[Array, Array, Array]], size: int) -> tuple[Array, Array, Array]:

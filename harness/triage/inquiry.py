@@ -10,11 +10,9 @@ from pathlib import Path
 
 from clproof.engine.device import Device, Listing
 from clproof.engine.discovery import survey
-from clproof.engine.errors import DeviceError
 from clproof.engine.steps import Source, Step
 from clproof.harness.case import Case, Verdict
 from clproof.harness.confirm import Confirmed
-from clproof.harness.errors import HarnessError
 from clproof.harness.outcome import HANG
 from clproof.harness.repro.making import Repro, make_repro
 from clproof.harness.repro.printing import repro_files
@@ -63,10 +61,13 @@ class _Inquiry:
         hits, tries = self._confirmed.hits, self._confirmed.tries
         again = f"fails {hits} of {tries} times" if tries else "not tried: the device was lost"
         self._rows.append(("In fresh processes", again))
+        repro = Repro(lacking="the case makes no OpenCL call of its own")
         try:
-            repro = make_repro(self._worker, self._confirmed.cases, self._failure, name)
-        except (DeviceError, HarnessError) as error:
-            repro = Repro(lacking=f"it could not be recorded: {_first_line(error)}")
+            if self._failure.trail.call:
+                repro = make_repro(self._worker, self._confirmed.cases, self._failure, name)
+        # Whatever goes wrong here or in a try, the finding must not be lost with it.
+        except Exception as error:
+            repro = Repro(lacking=f"it could not be recorded: {_cause(error)}")
         if self._failure.trail.options and _uses_overlay(repro.steps):
             self._evidence.probe = False
         label = f"none: {repro.lacking}"
@@ -89,7 +90,7 @@ class _Inquiry:
         self._rows.append(("repro.c on this device", str(own)))
         shows = own.shows(self._failure.signature.rule)
         if self._confirmed.hits:
-            self._try("Under Oclgrind", partial(self._simulate, program, device))
+            self._try("Under Oclgrind", partial(self._simulate, program, repro.steps, device))
             for other in survey().devices:
                 if not other.simulated and not _same_driver(other, device):
                     self._try(f"On {other}", partial(self._elsewhere, program, other, device))
@@ -97,11 +98,12 @@ class _Inquiry:
             self._try(what, partial(self._changed, steps, device))
         return "reproduced" if shows else f"not reproduced: it {own}"
 
-    def _simulate(self, program: Reproducer, device: Device) -> str:
+    def _simulate(self, program: Reproducer, steps: Sequence[Step], device: Device) -> str:
         if not (oclgrind := find_oclgrind(device)):
             return "not tried: Oclgrind is not installed"
         evidence, bare = self._evidence, self._case.unguarded()
-        evidence.simulations.append(first := simulate(program, oclgrind, device, self._patience))
+        run = partial(simulate, oclgrind=oclgrind, like=device, seconds=self._patience)
+        evidence.simulations.append(first := run(program, steps))
         # A simulator that runs out of time has not failed.
         if not device.simulated and first.ran.kind != "hung":
             evidence.unrelated.append(first.ran)
@@ -111,7 +113,7 @@ class _Inquiry:
         trace, outcome = record(self._worker, [*self._earlier, bare])
         self._worker.retire_child()
         with Reproducer(repro_files(trace.steps, "")) as exact:
-            evidence.simulations.append(second := simulate(exact, oclgrind, device, self._patience))
+            evidence.simulations.append(second := run(exact, trace.steps))
         # A trace that a crash cut short leaves out calls that the first one has.
         evidence.fully_simulated = not trace.flaw and (self._failure.fatal or not outcome.fatal)
         return f"{second}, with exact-size buffers" if second.proof or first.clean else str(first)
@@ -150,9 +152,15 @@ class _Inquiry:
         if time.monotonic() < self._deadline:
             try:
                 result = attempt()
-            except (BuildError, DeviceError, HarnessError) as error:
-                result = f"could not be tried: {error}"
+            except Exception as error:
+                result = f"could not be tried: {_cause(error)}"
         self._rows.append((printable(what), _first_line(result)))
+
+
+def _cause(error: Exception) -> str:
+    """A child's error is a traceback, whose last line says most."""
+    text = str(error).partition("\nwhile running:")[0].strip() or type(error).__name__
+    return _first_line(text.rpartition("\n")[2] if text.startswith("Traceback") else text)
 
 
 def _first_line(text: object) -> str:

@@ -2,11 +2,13 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clproof.engine.device import Device, Listing
 from clproof.engine.discovery import survey
+from clproof.engine.steps import Step
 from clproof.harness.repro.running import Ran, Reproducer
 from clproof.harness.text import printable
 
@@ -52,12 +54,18 @@ def find_oclgrind(like: Listing) -> Listing | None:
     return None
 
 
-def simulate(program: Reproducer, oclgrind: Listing, like: Device, seconds: float) -> Simulated:
+def simulate(
+    program: Reproducer, steps: Sequence[Step], oclgrind: Listing, like: Device, seconds: float
+) -> Simulated:
+    """Unoptimised: an optimiser hides faults, and makes code that Oclgrind's checks die of."""
+    # It calls all of an image or a sub-buffer uninitialised. There, unset variables get junk.
+    blind = any(step.function in ("create_image", "clCreateSubBuffer") for step in steps)
     (log := program.folder / "oclgrind.log").write_bytes(b"")
     settings = {
         "LOG": log,
         "DATA_RACES": 1,
-        "UNINITIALIZED": 1,
+        "UNINITIALIZED": int(not blind),
+        "BUILD_OPTIONS": "-cl-opt-disable" + " -ftrivial-auto-var-init=pattern" * blind,
         "MAX_ERRORS": 100,
         "MAX_WGSIZE": like.max_group_size,
         "LOCAL_MEM_SIZE": like.local_memory,

@@ -1,0 +1,37 @@
+"""A driver with faults to order, and what the tests of repro.c, triage and packs share."""
+
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clproof.engine.discovery import survey
+from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.repro.c_text import string
+from clproof.harness.repro.embedded import reachable_library
+
+HOSTILE = 'a */ b /* "c" <d> &amp; %s%n ??/ \x1b[2J\x07 ../é\\'
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-Wno-unused"]
+needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="Debian: oclgrind")
+
+
+@cache
+def embedded():
+    return survey().select("embedded")
+
+
+def faulty_driver(folder, for_c=False):
+    """The embedded driver, with the faults that faulty_driver.c takes from the environment."""
+    library = reachable_library(embedded(), folder, ["cc"]) if for_c else embedded().library
+    path, code = folder / "faulty.so", Path(__file__).with_name("faulty_driver.c")
+    command = ["cc", "-shared", "-fPIC", f"-DDRIVER={string(library)}", code, "-o", path, "-ldl"]
+    subprocess.run(command, check=True)
+    return str(path)
+
+
+def pooling(**options):
+    x = np.arange(1, 19, dtype=np.float32).reshape(1, 2, 3, 3)
+    return OpCase("GlobalAveragePool", 22, [Input(x)], **options)

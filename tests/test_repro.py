@@ -1,0 +1,169 @@
+"""repro.c: it fails where the finding does, passes elsewhere, and is plain C99."""
+
+import re
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clproof.conformance.strategies.graphs import graph_cases
+from clproof.conformance.strategies.memory import sequences
+from clproof.engine.steps import Source, Step, Table, Variable
+from clproof.engine.trace import Tracer, pieces, read_trace
+from clproof.harness.known import known_defects
+from clproof.harness.repro.c_text import shipped
+from clproof.harness.repro.expecting import expect_allowed
+from clproof.harness.repro.printing import repro_files
+from clproof.harness.repro.recording import record
+from clproof.harness.repro.running import Reproducer
+from clproof.harness.search import drawn
+from clproof.harness.triage.oclgrind import find_oclgrind
+from clproof.harness.worker import Worker
+from clproof.reference.arithmetic import Arithmetic
+from clproof.reference.math import builtin
+from clproof.reference.math.allowed import FLOAT, HALF, Claims
+from clproof.reference.memory.program import SIDES
+from known_repros import prove
+from planting import HOSTILE, STRICT, embedded, needs_oclgrind, pooling
+from support import clproof
+
+SAMPLE = [
+    "pocl-tanh-of-infinity",
+    "pocl-sub-buffer-copy-crash",
+    "pocl-private-array-shared-across-barrier",
+]
+
+
+@pytest.fixture(scope="module")
+def warm():
+    with Worker(embedded(), 120) as worker:
+        yield worker
+
+
+def run(steps, device=None):
+    with Reproducer(repro_files(steps, "")) as program:
+        subprocess.run(["cc", *STRICT, "-fsyntax-only", "repro.c"], cwd=program.folder, check=True)
+        return program.run(device or embedded(), 120)
+
+
+@needs_oclgrind
+def test_known_defects_fail_on_their_driver_and_pass_on_another(warm, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_VENDORS", find_oclgrind(embedded()).library)
+    with ExitStack() as stack:
+        workers = [warm, stack.enter_context(Worker("oclgrind", 120))]
+        for defect in (defect for defect in known_defects() if defect.name in SAMPLE):
+            results = list(prove(defect, workers))
+            assert len(results) >= 2
+            assert {result for result, _ in results} == {"ok"}, (defect.name, results)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"), [("divide", FLOAT), ("fmin", HALF), ("convert_long", FLOAT)]
+)
+def test_c_admits_what_the_reference_admits(tmp_path, function, dtype):
+    called, info = builtin(function, dtype), np.finfo(dtype)
+    specials = [0.0, -0.0, 1, -3, np.inf, -np.inf, np.nan, info.smallest_subnormal, info.max]
+    grids = np.meshgrid(*[np.array(specials, dtype)] * called.arity)
+    operands = np.tile(np.array(grids).reshape(called.arity, -1), 12)
+    flushing = Claims(Arithmetic(denormals=False), Arithmetic(denormals=False, half=True))
+    with np.errstate(all="ignore"):
+        allowed = called.allowed(called.forms[0], operands, flushing)
+        got = allowed.ideal.astype(called.result).reshape(12, -1)
+        # Each ideal result, its neighbours, and its negation.
+        got.view(f"i{got.itemsize}")[:11] += np.arange(-5, 6, dtype=f"i{got.itemsize}")[:, None]
+        got[11] *= -1
+        got = got.ravel()
+        wrong = ~allowed.admits(got.astype(np.float64) if got.dtype.kind == "f" else got)
+    with (tmp_path / "trace").open("wb") as file:
+        tracer = Tracer(file)
+        tracer.store(tracer.adopt(got), got)
+        expect_allowed(tracer, "it", got, allowed)
+    ran = run(read_trace(tmp_path / "trace").steps)
+    assert 0 < wrong.sum() < wrong.size
+    assert f"Wrong results: {wrong.sum()}." in ran.output
+    assert list(map(int, re.findall(r"element (\d+)", ran.output))) == [*np.flatnonzero(wrong)[:10]]
+
+
+def test_sequences_of_memory_calls_pass_as_they_did(warm):
+    cases = drawn(sequences(list(SIDES), warm.device.base_alignment, 2), 12, 1)[-2:]
+    for trace, outcome in (record(warm, [case]) for case in cases):
+        assert (run(trace.steps).kind == "passed") == (not outcome.failures)
+
+
+@needs_oclgrind
+def test_a_graph_is_checked_step_by_step_on_any_driver(warm):
+    cases = drawn(graph_cases("fp16", "image", chains=True), 10, 1)
+    case = min((c for c in cases if len(c.model().graph.node) > 2), key=lambda c: c.onnx_bytes.size)
+    steps = record(warm, [case])[0].steps
+    assert sum(step.function == "expect_within" for step in steps) > 1
+    assert run(steps, find_oclgrind(embedded())).kind == "passed"
+    assert run([s for s in steps if s.function != "clEnqueueNDRangeKernel"]).kind == "failed"
+
+
+def test_a_program_that_was_built_before_the_trace_is_in_it(warm):
+    warm.run(pooling())
+    assert run(record(warm, [pooling(guarding="fenced")])[0].steps).kind == "passed"
+
+
+def test_hostile_text_stays_text():
+    source = Source(f"#error {HOSTILE}\n")
+    files = repro_files(
+        [Step("build", (source, ""), Variable("cl_program", "program"))],
+        f"{HOSTILE}\n??/\n*\\\n/ int oops",
+    )
+    assert re.fullmatch(rb"[ -~\n]*", files["repro.c"])
+    assert files["repro.c"].index(b"*/") > files["repro.c"].index(b"int oops")
+    one, two = Table(np.array([1], "u1")), Table(np.array([2], "u1"))
+    ran = run([Step("expect_equal", (HOSTILE, "u8", one, 0, 1, two, 1))])
+    assert f"{HOSTILE}: element 0 is 0x01; allowed: 0x02" in ran.output
+    with Reproducer(files) as program:
+        subprocess.run(["cc", *STRICT, "-fsyntax-only", "repro.c"], cwd=program.folder, check=True)
+        assert 'a */ b /* "c" <d>' in program.run(embedded(), 120).output
+
+
+def test_large_data_lies_beside_it():
+    data = Table(np.arange(5000, dtype="u4"))
+    steps = [Step("expect_equal", ("it", "u32", data, 0, 5000, data, 5000))]
+    with Reproducer(repro_files(steps, "")) as program:
+        assert (program.folder / "repro.c").stat().st_size < 20_000
+        assert program.run(embedded(), 120).kind == "passed"
+        (program.folder / "repro.bin").write_bytes(b"short")
+        assert "repro.bin is missing" in program.run(embedded(), 120).said
+
+
+def test_a_device_that_lacks_something_is_not_called_wrong():
+    ran = run([Step("need_extension", ("cl_nobody_has_it",))])
+    assert str(ran) == "cannot run: This device lacks cl_nobody_has_it."
+
+
+def test_runs_and_literals_add_up_to_the_data():
+    random = np.random.default_rng(0)
+    parts = [
+        np.tile(random.integers(256, size=n), r) for n, r in [(3, 1), (4, 50), (1, 90), (7, 3)]
+    ]
+    data = np.concatenate(parts * 20).astype(np.uint8)
+    found = list(pieces(data))
+    assert any(values.size < count for _, count, values in found)
+    assert (np.concatenate([np.resize(values, count) for _, count, values in found]) == data).all()
+
+
+@pytest.mark.skipif(not Path("/usr/include/CL/cl.h").exists(), reason="Debian: ocl-icd-opencl-dev")
+class TestWithKhronosHeaders:
+    def test_the_declarations_are_theirs(self):
+        defines = re.findall(r"#define (\w+) (\w+)", shipped("opencl.h"))
+        code = "#include <CL/opencl.h>\n#define CALL(result, name, list) result name list\n"
+        code += shipped("calls.h") + "".join(f'_Static_assert({n} == {v}, "");' for n, v in defines)
+        command = ["cc", "-DCL_TARGET_OPENCL_VERSION=120", "-fsyntax-only", "-xc", "-"]
+        subprocess.run(command, input=code.encode(), check=True)
+
+    def test_replay_writes_one_that_builds_as_it_says(self, tmp_path):
+        (defect,) = (defect for defect in known_defects() if defect.name == "pocl-short-image-rows")
+        done = clproof("replay", defect.folder, "--triage", ".", cwd=tmp_path)
+        assert (done.returncode, "repro.c: reproduced" in done.stdout) == (1, True), done.stdout
+        command = re.search(r"Build: +(.*)", (tmp_path / "repro.c").read_text())[1]
+        subprocess.run(command.split(), cwd=tmp_path, check=True)
+        for name, status in (("PORTABLE", 1), ("no such device", 3)):
+            environment = {"OCL_ICD_VENDORS": embedded().library, "POCL_CACHE_DIR": str(tmp_path)}
+            assert subprocess.run([tmp_path / "a.out", name], env=environment).returncode == status
