@@ -64,7 +64,8 @@ def build(work: Work, variant: Variant | None) -> bool:
     bench.held.callback(lambda: list(map(bench.allocator.release, weights.values())))
     bench.plan = Plan(stage, bench.allocator, weights)
     bench.held.callback(bench.plan.release)
-    if stage.refusal or stage.groups[0].placement.nodes != work.nodes:
+    placed = [(group.placement.nodes, group.placement.where) for group in stage.groups[:1]]
+    if placed != [(work.nodes, work.layout)]:
         raise UnsupportedError("by itself, the work is planned in another way")
     return variant is None or forced.mattered
 

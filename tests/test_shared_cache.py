@@ -15,8 +15,9 @@ def _failures(scenario, **options):
     return {signature.rule: failure.detail for signature, failure in outcome.failures.items()}
 
 
-def test_fifty_kills():
-    assert _failures("kills", building=42, tuning=8, seed=5) == {}
+def test_kills():
+    """The runtime suite's nightly profile makes it fifty."""
+    assert _failures("kills", building=5, tuning=2, seed=5) == {}
 
 
 def test_eight_processes():

@@ -115,6 +115,14 @@ def test_the_budget_stops_a_candidate_which_is_then_tried_last(tmp_path, monkeyp
     assert asked == ["None", "group-256", "None"]
 
 
+def test_work_that_would_be_folded_by_itself_is_passed_over(tmp_path):
+    node = helper.make_node("ConstantOfShape", ["shape"], ["y"])
+    model = model_of([node], {"shape": ("int64", [1])}, ["y"])
+    session = Session(model, cache=tmp_path, tune="rapid")
+    assert session.run({"shape": np.int64([3])})["y"].tolist() == [0, 0, 0]
+    assert [trial.outcome for trial in Trials(tmp_path).saved()] == ["unjudged"]
+
+
 def test_the_generated_cases_catch_a_fault_of_one_tile_alone(worker, tmp_path, monkeypatch):
     planted = f"\n#if TILE_N != 32\n{ROW}\n#endif\n"
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(plant(tmp_path, "tile", ROW, planted)))
