@@ -35,12 +35,14 @@ TILED void project(global const T *x, global const T *w, global const T *bias,
         first += TILE_K;
     } while (first < terms);
 
-    for (int i = 0; i < 16; i++) {
-        int row = origin.x + block_row() + i / 4, column = origin.y + block_column() + i % 4;
-        float4 line = row_of(&sums, i / 4);
-        float sum = i % 4 == 0 ? line.x : i % 4 == 1 ? line.y : i % 4 == 2 ? line.z : line.w;
-        if (row < rows && column < columns) {
-            projected[row * columns + column] = sum + load(bias, column / span * span + column);
+    int column = origin.y + block_column();
+    for (int i = 0; i < 4; i++) {
+        int row = origin.x + block_row() + i;
+        if (row >= rows) continue;
+        float line[4];
+        vstore4(row_of(&sums, i), 0, line);
+        for (int at = column; at < min(column + 4, columns); at++) {
+            projected[row * columns + at] = line[at - column] + load(bias, at / span * span + at);
         }
     }
 }
