@@ -23,7 +23,8 @@ Guarding: TypeAlias = Literal["nan", "huge", "exact", "fenced"]
 
 _GUARD_BYTES = 1024
 # NaNs with payloads of their own, so that poison and guards can be told from a computed NaN.
-_POISON = {2: 0x7EAD, 4: 0x7FDEAD00}
+# The poison is signalling, which no result is: a quiet NaN may take its payload from an operand.
+_POISON = {2: 0x7DAD, 4: 0x7F9EAD00}
 _GUARD_NAN = {2: 0x7F0D, 4: 0x7FE1A0D0}
 
 

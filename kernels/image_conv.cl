@@ -78,7 +78,7 @@ kernel void image_conv_grouped(CONVOLUTION) {
     if (item >= items) return;
     int4 at = place_of(item, shape);
     int inputs = x_shape.y / groups;
-    int4 first = min(4 * at.y + (int4)(0, 1, 2, 3), shape.y - 1) / (shape.y / groups) * inputs;
+    int4 first = min(4 * at.y + (int4)(0, 1, 2, 3), (int4)(shape.y - 1)) / (shape.y / groups) * inputs;
     float4 sum = load_up_to4(bias, 4 * at.y, shape.y - 4 * at.y);
     for (int tap = 0; tap < window.x * window.y; tap++) {
         int2 from = (int2)(ROW(at.z, tap / window.y), COLUMN(at.w, tap % window.y));

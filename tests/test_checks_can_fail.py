@@ -41,6 +41,15 @@ def test_what_a_kernel_does_besides_its_result(worker, planted, wrong, rule, pre
     assert _rules(worker, replace(RELU, precision=precision)) == {rule}
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_computed_nan_is_never_taken_for_the_poison(worker, planted, dtype):
+    """Intel's asin makes its NaN of the argument's own fraction."""
+    planted("trigonometry", "1, asin(a)", "1, as_float4(as_int4(a) | 0x7FC00000)")
+    fractions = np.arange(1024, dtype=np.uint32) << 13
+    x = (np.append(fractions, [0x1EAD00, 0x5EAD00]).astype(np.uint32) | 1 << 30).view(np.float32)
+    assert _rules(worker, OpCase("Asin", 22, [Input(x.astype(dtype))])) == set()
+
+
 def test_a_stray_read_that_fmax_swallows_shows_with_huge_guards(worker, planted):
     loop = "int i = 0; i < length; i++) peak"
     planted("normalization", loop, loop.replace("<", "<="))
