@@ -81,6 +81,8 @@ CONTEXT = Variable("cl_context", "context")
 DEVICE = Variable("cl_device_id", "device")
 QUEUE = Variable("cl_command_queue", "queue")
 MEMORY_SIZE = Variable("size_t", "sizeof(cl_mem)")
+LOOP, LOOP_END = "expect_no_leak", "}"
+"""The steps between these two are repeated for as long as the first asks for it."""
 STATUS = Variable("cl_int", "status")
 
 

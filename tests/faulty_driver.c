@@ -9,7 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { DEVICE_INFO = 3, CREATE_PROGRAM = 26, READ_BUFFER = 48, LAUNCH = 59, SLOTS = 60 };
+enum { DEVICE_INFO = 3, RELEASE = 18, CREATE_PROGRAM = 26, READ_BUFFER = 48, LAUNCH = 59 };
+enum { SLOTS = 60 };
 typedef long call(long, long, long, long, long, long, long, long, long);
 typedef int platforms_call(unsigned, void ****, unsigned *);
 #define WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i
@@ -44,6 +45,8 @@ static long read_buffer(WORDS(long)) {
     return status;
 }
 
+static long release(WORDS(long)) { return planted("leak") ? 0 : right[RELEASE](WORDS()); }
+
 static long launch(WORDS(long)) {
     if (planted("crash")) signal(SIGSEGV, SIG_DFL), raise(SIGSEGV);
     while (planted("hang")) pause();
@@ -64,7 +67,7 @@ static int platforms(unsigned room, void ****found, unsigned *count) {
     mprotect((void *)page, (uintptr_t)(dispatch + SLOTS) - page, PROT_READ | PROT_WRITE);
     memcpy(right, dispatch, sizeof right);
     dispatch[DEVICE_INFO] = device_info, dispatch[CREATE_PROGRAM] = create_program;
-    dispatch[READ_BUFFER] = read_buffer, dispatch[LAUNCH] = launch;
+    dispatch[READ_BUFFER] = read_buffer, dispatch[LAUNCH] = launch, dispatch[RELEASE] = release;
     return 0;
 }
 

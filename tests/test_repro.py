@@ -3,6 +3,7 @@
 import re
 import subprocess
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from clproof.conformance.strategies.graphs import graph_cases
 from clproof.conformance.strategies.memory import sequences
 from clproof.engine.steps import Source, Step, Table, Variable
 from clproof.engine.trace import Tracer, pieces, read_trace
+from clproof.harness.cases.memory.soak import SoakCase
 from clproof.harness.known import known_defects
 from clproof.harness.repro.c_text import shipped
 from clproof.harness.repro.expecting import expect_allowed
@@ -26,7 +28,7 @@ from clproof.reference.math import builtin
 from clproof.reference.math.allowed import FLOAT, HALF, Claims
 from clproof.reference.memory.program import SIDES
 from known_repros import prove
-from planting import HOSTILE, STRICT, embedded, needs_oclgrind, pooling
+from planting import HOSTILE, STRICT, embedded, faulty_driver, needs_oclgrind, pooling
 from support import clproof
 
 SAMPLE = [
@@ -105,6 +107,15 @@ def test_a_graph_is_checked_step_by_step_on_any_driver(warm):
 def test_a_program_that_was_built_before_the_trace_is_in_it(warm):
     warm.run(pooling())
     assert run(record(warm, [pooling(guarding="fenced")])[0].steps).kind == "passed"
+
+
+@pytest.mark.parametrize("cycle", ["buffer", "image"])
+def test_a_leak_shows_and_a_sound_driver_passes(warm, tmp_path, cycle):
+    steps = record(warm, [SoakCase(cycle, 1 << 14, 40)])[0].steps
+    assert run(steps).kind == "passed"
+    with Reproducer(repro_files(steps, "")) as program:
+        leaking = replace(embedded(), library=faulty_driver(tmp_path))
+        assert "The process grows by" in program.run(leaking, 120, {"PLANTED": "leak"}).said
 
 
 def test_hostile_text_stays_text():

@@ -4,6 +4,7 @@ import io
 import os
 import secrets
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing, redirect_stderr, redirect_stdout
@@ -39,6 +40,7 @@ from clproof.kernels import OVERLAY_VARIABLE
 # Hypothesis starts with its plainest examples, so more are drawn than are kept.
 _DRAWN_FOR_EACH = 5
 _MOST_CONSIDERED = 200
+_SECONDS_BETWEEN_LINES = 15
 
 
 def pack(settings: Settings, suites: Sequence[str], keyword: str, cases: int) -> Exit:
@@ -53,7 +55,7 @@ def pack(settings: Settings, suites: Sequence[str], keyword: str, cases: int) ->
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as scratch:
             writer = PackWriter(Path(scratch), _about(settings, device))
             with closing(writer), Worker(device, settings.timeout) as worker:
-                packer = Packer(worker, writer, settings, cases)
+                packer = Packer(worker, writer, settings, cases, screen)
                 if not _collect(packer, suites, keyword):
                     return Exit.INTERRUPTED
             for why, count in packer.left_out.most_common():
@@ -103,7 +105,10 @@ class Packer:
 
     __name__ = "clproof"
 
-    def __init__(self, worker: Worker, writer: PackWriter, settings: Settings, cases: int) -> None:
+    def __init__(
+        self, worker: Worker, writer: PackWriter, settings: Settings, cases: int, screen: Screen
+    ) -> None:
+        self._screen, self._last_line, self._done = screen, time.monotonic(), 0
         self.worker, self.settings, self.cases = worker, settings, cases
         self.left_out: Counter[str] = Counter()
         self.error: BaseException | None = None
@@ -148,6 +153,13 @@ class Packer:
             if "defect" not in getattr(item, "fixturenames", ())
             and not item.get_closest_marker("heavy")
         ]
+
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        self._done += 1
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            tests = f"{self._done:,} of {len(item.session.items):,} tests"
+            self._screen.say(f"{tests}, {counted(self._writer.cases, 'case')}")
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception):

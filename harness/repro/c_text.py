@@ -62,6 +62,8 @@ def support_for(code: str, constants: dict[str, int], loaded: bool = False) -> t
     includes = [f"#include <{name}.h>" for name in _HEADERS]
     if "mmap" in words and not loaded:
         includes = ["#define _DEFAULT_SOURCE", *includes, "#include <sys/mman.h>"]
+    if "memory_in_use" in words:
+        includes += ["#include <malloc.h>", "#include <unistd.h>"]
     parts = [types, *structs, "\n".join(values), "\n".join(prototypes), *reversed(used)]
     return "\n".join(includes), "\n\n".join(parts)
 

@@ -332,6 +332,34 @@ static void expect_pitches(size_t row_pitch, size_t slice_pitch, int dimensions,
              dimensions, (unsigned long long)row_pitch, (unsigned long long)slice_pitch);
 }
 
+/* Linux only. Resident bytes, or those that malloc has handed out: a small leak shows only there. */
+static double memory_in_use(int of_malloc) {
+    double pages = 0;
+    FILE *file = of_malloc ? NULL : fopen("/proc/self/statm", "r");
+    if (file && fscanf(file, "%*f %lf", &pages) != 1) pages = 0;
+    if (file) fclose(file);
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 233
+    if (of_malloc) return (double)(mallinfo2().hblkhd + mallinfo2().uordblks);
+#endif
+    return pages * sysconf(_SC_PAGESIZE);
+}
+
+/* A pool grows and then stops. A leak goes on through `rounds` of ever more cycles, or past `pool`
+ * bytes, with at least `least` bytes for each cycle. Round 0 only warms up. */
+static int expect_no_leak(long cycles, long least, int rounds, double pool) {
+    static long round, done;
+    static double before[2], total;
+    long due = round ? cycles << (round - 1) : cycles / 4;
+    if (done++ < due) return 1;
+    double growth = fmax(memory_in_use(0) - before[0], memory_in_use(1) - before[1]);
+    if (round && growth < (double)least * due) return 0;
+    if (round && ((total += growth) >= pool || round == rounds))
+        stop(FAILED, "The process grows by %.0f bytes with each cycle", growth / due);
+    before[0] = memory_in_use(0), before[1] = memory_in_use(1);
+    round++, done = 1;
+    return 1;
+}
+
 /* Large data lies in repro.bin, beside the program or its source, or in the working directory. */
 static const unsigned char *load_data(const char *program, size_t size) {
     const char *beside[] = {program, __FILE__, ""};

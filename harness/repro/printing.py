@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from clproof.engine.steps import (
+    LOOP,
+    LOOP_END,
     STATUS,
     Address,
     Constants,
@@ -35,14 +37,17 @@ The kernels and the data come first, then helpers, and the calls are in main, at
 
 def repro_files(steps: Sequence[Step], about: str) -> dict[str, bytes]:
     printer = _Printer()
-    body = [line for step in steps for line in printer.statements(step)]
+    body, looping = [], False
+    for step in steps:
+        looping &= step.function != LOOP_END
+        body += [textwrap.indent(_laid_out(s), "    " * looping) for s in printer.statements(step)]
+        looping |= step.function == LOOP
     start = ['open_device(argc > 1 ? argv[1] : "");']
     if printer.large:
         start.append(f"const unsigned char *large = load_data(argv[0], {len(printer.large)});")
     end = ["stop_if_wrong();", 'stop(PASSED, "Every call and result was as it must be.");']
-    main = "\n".join(
-        ["int main(int argc, char **argv) {", *map(_laid_out, start + body + end), "}"]
-    )
+    lines = [*map(_laid_out, start), *body, *map(_laid_out, end)]
+    main = "\n".join(["int main(int argc, char **argv) {", *lines, "}"])
     includes, support = support_for(main, printer.constants)
     parts = [comment(f"{about}\n\n{_USAGE}"), includes, *printer.sources, *printer.tables]
     files = {SOURCE_FILE: "\n\n".join([*parts, support, main]).encode() + b"\n"}
@@ -61,6 +66,10 @@ class _Printer:
 
     def statements(self, step: Step) -> Iterator[list[str] | str]:
         """A call is a list of the pieces between which its line may be broken."""
+        if step.function in (LOOP, LOOP_END):
+            arguments = [*map(self._text, step.arguments)]
+            yield f"while ({LOOP}({', '.join(arguments)})) {{" if arguments else LOOP_END
+            return
         for value in step.arguments:
             if isinstance(value, Reference) and value.variable not in self._declared:
                 self._declared.add(value.variable)

@@ -24,7 +24,9 @@ _BUILD_SECONDS = 120
 _OUTPUT_KEPT = 1 << 16
 _CANNOT_RUN = 3
 _LONGEST_LINE = 200
-_COMPLAINT = re.compile(r"^(.*: element \d+ is .*; allowed: |cl\w+ returned CL_|The map).*", re.M)
+_COMPLAINT = re.compile(
+    r"^(.*: element \d+ is .*; allowed: |cl\w+ returned CL_|The map|The process).*", re.M
+)
 # The pipe on standard input closes when clproof ends, however it ends.
 _DIES_WITH_PARENT = 'ulimit -c 0; exec 3<&0; (read x <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
 

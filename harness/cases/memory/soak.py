@@ -5,6 +5,7 @@ import mmap
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,10 @@ from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DeviceLimitError, DriverError
 from clproof.engine.handles import Event, Order
+from clproof.engine.steps import LOOP, LOOP_END
 from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
 from clproof.harness.trail import Trail
+from clproof.reference.shapes import Array
 
 _LEAK = Rule(
     "leak",
@@ -50,8 +53,13 @@ def _sub_buffer(driver: Driver, size: int) -> None:
     driver.release(part)
 
 
+@cache
+def _pixels(size: int) -> Array:
+    return np.ones(size, np.uint8)
+
+
 def _image(driver: Driver, size: int) -> None:
-    shape, host = (_IMAGE_WIDTH, size // _IMAGE_WIDTH // 4), np.ones(size, np.uint8)
+    shape, host = (_IMAGE_WIDTH, size // _IMAGE_WIDTH // 4), _pixels(size)
     image = driver.create_image(shape, ("RGBA", "UNORM_INT8"), host, flags=["COPY_HOST_PTR"])
     driver.unmap(driver.map_image(image, ["READ"], (0, 0), shape, 4))
     driver.finish()
@@ -127,6 +135,14 @@ class SoakCase(Case, tag="soak", frozen=True):
             raise DeviceLimitError("the device has no images")
         if not Path("/proc/self/statm").exists():
             raise DeviceLimitError("the system does not tell a process its use of memory")
+        if tracer := driver.tracer:
+            # The host memory of a cycle must not be taken anew in each.
+            if self.cycle == "image":
+                tracer.adopt(_pixels(self.size), exactly=False)
+            tracer.call(LOOP, self.cycles, self._least_leak, _ROUNDS, _LARGEST_POOL)
+            cycle(driver, self.size)
+            tracer.call(LOOP_END)
+            return [Round(1, 0)]
 
         def measured(cycles: int) -> Round:
             before = _memory_in_use()
@@ -157,9 +173,13 @@ class SoakCase(Case, tag="soak", frozen=True):
             judgement.notes.append(f"{growth}; time ran out before a pool could be ruled out")
         return judgement
 
-    def _grew(self, during: Round) -> bool:
+    @property
+    def _least_leak(self) -> int:
         # The few cycles with large objects can show only the loss of such an object.
-        return during.growth >= max(_LEAST_LEAK, self.size // 64) * during.cycles
+        return max(_LEAST_LEAK, self.size // 64)
+
+    def _grew(self, during: Round) -> bool:
+        return during.growth >= self._least_leak * during.cycles
 
     def describe(self) -> str:
         calls = CYCLES[self.cycle][1]
