@@ -11,6 +11,7 @@ from importlib.resources import files
 
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from msgspec.structs import replace
+from test_compiler_suite import OCLGRIND, RACES
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.graphs import graph_cases
@@ -19,7 +20,6 @@ from clproof.engine.storage import LAYOUTS, NATIVE
 from clproof.harness.cases.op import OpCase
 from clproof.harness.process import TrailedChild
 from clproof.reference import UnsupportedError
-from test_compiler_suite import OCLGRIND, RACES
 
 MOST_ELEMENTS = 1500
 KERNEL = re.compile(

@@ -17,12 +17,14 @@ from clproof.harness.cases.memory.soak import SoakCase
 from clproof.harness.known import known_defects
 from clproof.harness.repro.c_text import shipped
 from clproof.harness.repro.expecting import expect_allowed
+from clproof.harness.repro.needs import with_needs
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.recording import record
 from clproof.harness.repro.running import Reproducer
 from clproof.harness.search import drawn
 from clproof.harness.triage.oclgrind import find_oclgrind
 from clproof.harness.worker import Worker
+from clproof.kernels import source
 from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.math import builtin
 from clproof.reference.math.allowed import FLOAT, HALF, Claims
@@ -119,9 +121,9 @@ def test_a_leak_shows_and_a_sound_driver_passes(warm, tmp_path, cycle):
 
 
 def test_hostile_text_stays_text():
-    source = Source(f"#error {HOSTILE}\n")
+    text = Source(f"#error {HOSTILE}\n")
     files = repro_files(
-        [Step("build", (source, ""), Variable("cl_program", "program"))],
+        [Step("build", (text, ""), Variable("cl_program", "program"))],
         f"{HOSTILE}\n??/\n*\\\n/ int oops",
     )
     assert re.fullmatch(rb"[ -~\n]*", files["repro.c"])
@@ -147,6 +149,20 @@ def test_large_data_lies_beside_it():
 def test_a_device_that_lacks_something_is_not_called_wrong():
     ran = run([Step("need_extension", ("cl_nobody_has_it",))])
     assert str(ran) == "cannot run: This device lacks cl_nobody_has_it."
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "needed"),
+    [
+        ("activation", "-DT=half -DNATIVE_HALF=1", ["cl_khr_fp16"]),
+        ("activation", "-DT=half -DHALF_STORAGE=1", []),
+        ("math_image", "-DHALF_ARITHMETIC", ["cl_khr_fp16"]),
+        ("extensions", "-DUSE_cl_khr_fp64=1", ["cl_khr_fp64"]),
+    ],
+)
+def test_a_build_needs_the_extensions_that_its_options_enable(warm, file, options, needed):
+    *needs, _ = with_needs([Step("build", (Source(source(file)), options))], warm.device)
+    assert [need.arguments[0] for need in needs] == needed
 
 
 def test_runs_and_literals_add_up_to_the_data():

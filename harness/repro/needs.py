@@ -1,5 +1,6 @@
 """What a trace takes for granted of a device, so that one that lacks it is not called wrong."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from clproof.reference.arithmetic import Arithmetic
 
 # The least that any profile allows as the largest buffer.
 _SAFE_BUFFER = 1 << 20
-_EXTENSIONS = ("cl_khr_fp16", "cl_khr_fp64")
+_ENABLES = re.compile(r"(?:#ifdef (\w+)\n)?#pragma OPENCL EXTENSION (\w+) *: *enable")
 
 
 def with_needs(steps: Sequence[Step], claims: Device) -> list[Step]:
@@ -33,10 +34,10 @@ def _of_device(step: Step) -> Iterator[Step]:
     given: Any = step.arguments
     match step.function:
         case "build":
-            # Many sources can enable an extension, and do so only when an option asks for it.
-            if "-DHALF_ARITHMETIC" in given[1]:
-                yield Step("need_extension", ("cl_khr_fp16",))
-            yield from (Step("need_extension", (e,)) for e in _EXTENSIONS if e in given[1])
+            defined = ["", *re.findall(r"-D(\w+)", given[1])]
+            for condition, extension in _ENABLES.findall(given[0].text):
+                if condition in defined:
+                    yield Step("need_extension", (extension,))
         case "clCreateBuffer" if given[2] > _SAFE_BUFFER and not step.refusal:
             yield Step("need_buffer", (given[2],))
         case "clCreateSubBuffer" if origin := given[3].values[0]:
