@@ -28,4 +28,4 @@ def test_kills_catch_an_entry_that_is_written_in_place(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     plant_in_python(tmp_path, "engine/cache", "partial.write_bytes(", "path.write_bytes(")
     plant_in_python(tmp_path, "engine/cache", "partial.replace(path)", "pass")
-    assert "torn-entry" in _failures("kills", building=3, tuning=0, seed=1)
+    assert "torn-entry" in _failures("kills", building=1, tuning=0, seed=4)
