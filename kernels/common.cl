@@ -33,7 +33,7 @@ typedef JOIN(T, 4) Vector;
 #endif
 
 #ifdef INTEGER_STORAGE
-#define is_nan(x) 0
+bool is_nan(Scalar x) { return false; }
 #else
 #define is_nan(x) isnan(x)
 #endif

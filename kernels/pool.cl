@@ -26,7 +26,7 @@ kernel void max_pool(int items, global const T *x, global T *y, global Index *in
                 int3 at = corner + (int3)(i, j, k) * dilations.xyz;
                 if (!is_inside(at, image)) continue;
                 Scalar value = load(x, start + ravel(at, image));
-                if (index < 0 || value > best || (value != value && best == best)) {
+                if (index < 0 || value > best || (is_nan(value) && !is_nan(best))) {
                     best = value;
                     at *= index_steps.xyz;
                     index = start + at.x + at.y + at.z;

@@ -9,7 +9,7 @@ enum { END_PLAIN, END_MEAN, END_SQRT, END_LOG };
 
 #ifdef INTEGER_STORAGE
 Total term(int kind, Total x, Total shift) {
-    if (kind == TERM_ABS) return x < 0 ? (Total)(0 - WRAPPING(x)) : x;
+    if (kind == TERM_ABS) return (Total)abs(x);
     return kind == TERM_SQUARE ? combine(COMBINE_MUL, x, x) : x;
 }
 

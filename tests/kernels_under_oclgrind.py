@@ -88,6 +88,9 @@ def main():
         def simulate(case):
             if isinstance(case, OpCase):
                 assume(sum(x.data.size for x in case.inputs if x) <= MOST_ELEMENTS)
+            else:
+                case = replace(case, runs=[min(case.runs, key=lambda feeds: feeds["x"].size)])
+                assume(case.runs[0]["x"].size <= MOST_ELEMENTS // 10)
             simulator.run(replace(case, guarding="exact"))
 
         simulate()

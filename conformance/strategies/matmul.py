@@ -44,6 +44,9 @@ def gemm(d: Drawer) -> Call:
     b = d.tensor((columns, terms) if flips_b else (terms, columns))
     c = d.tensor(d.broadcast_from(y)) if d.flag() else None
     attributes = {"alpha": d.factor(1), "beta": d.factor(1), "transA": flips_a, "transB": flips_b}
+    # A beta of 0 must keep C out of the result, whatever it holds.
+    if c is not None and attributes["beta"] == 0 and d.flag():
+        c[...] = float("nan")
     return Call([d.tensor(a), b, c], attributes, opset=_GEMM_OF_ANY_RANK if any_rank else None)
 
 

@@ -75,7 +75,7 @@ class Choices:
 
     def shift(self, unit: int = 1) -> int:
         """How far a host pointer lies past the start of a page."""
-        return self.one_of([0, 1, 2, 3, 4, 8, 16, 63, 64, 255]) * unit
+        return self.one_of([0, 1, 2, 3, 4, 8, 16, 32, 48, 63, 64, 255]) * unit
 
 
 class Objects(Choices):
