@@ -36,10 +36,13 @@ def control_for(cases, workers):
     return None
 
 
-def prove(defect, workers, keep=None):
+def prove(defect, workers, keep=None, any_version=False):
     """Yields (result, text), where the result is "ok", "WRONG" or "untried"."""
     cases = load_cases(defect.folder)
     affected = [worker for worker in workers if defect.applies_to(worker.device)]
+    if any_version:
+        platforms = {driver.platform for driver in defect.drivers}
+        affected = [worker for worker in workers if worker.listing.platform in platforms]
     control = control_for(cases, [worker for worker in workers if worker not in affected])
     if not affected:
         yield "untried", "no driver here has the defect"
@@ -96,6 +99,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of defects' names")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="write each repro.c under DIR")
+    parser.add_argument("--any-version", action="store_true", help="also of unlisted versions")
     options, wrong = parser.parse_args(), []
     defects = [d for d in known_defects() if any(fnmatchcase(d.name, p) for p in options.patterns)]
     if not defects:
@@ -106,7 +110,7 @@ def main():
         workers = [stack.enter_context(Worker(device, SECONDS)) for device in devices]
         for defect in defects:
             print(defect.name, flush=True)
-            for result, text in prove(defect, workers, options.keep):
+            for result, text in prove(defect, workers, options.keep, options.any_version):
                 print(f"  {result:<8}{text}", flush=True)
                 wrong += [defect.name] * (result == "WRONG")
     print(f"{len(defects)} defects; wrong: {', '.join(dict.fromkeys(wrong)) or 'none'}")

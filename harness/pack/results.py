@@ -177,9 +177,8 @@ def _test(name: str, cases: list[list[_Try]], device: _Device) -> TestRecord:
     for first, *again in cases:
         if first.outcome == "skipped":
             test.unsupported += 1
-            note = (
-                f"not run: {_text(first.output).removesuffix('NOT RUN').strip().splitlines()[-1]}"
-            )
+            said = _text(first.output).removesuffix("NOT RUN").strip()
+            note = "not run: " + said.rpartition("\n")[2]
             test.notes += [note] * (note not in test.notes)
             continue
         test.cases += 1

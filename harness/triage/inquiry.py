@@ -53,7 +53,7 @@ class _Inquiry:
         self._hangs = self._failure.signature.rule == HANG.name
         self._deadline = time.monotonic() + seconds
         self._patience = min(worker.timeout, _SECONDS_FOR_A_HANG if self._hangs else seconds / 3)
-        self._worker = stack.enter_context(Worker(worker.listing, worker.timeout, cold=True))
+        self._worker = stack.enter_context(Worker(worker.listing, worker.timeout))
         self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
         self._rows: list[tuple[str, str]] = []
 
@@ -134,15 +134,16 @@ class _Inquiry:
     def _vary_case(self, repro: Repro) -> None:
         if not (device := repro.device):
             return
+        self._worker.timeout = self._patience
         for what, case in self._case.variants(device).items():
-            self._try(what, partial(self._rerun, case, device))
+            self._try(what, partial(self._rerun, case, self._worker))
         if smaller := variations.with_smaller_groups(repro.steps, device):
             what = f"With work-groups of at most {smaller.max_group_size}"
-            self._try(what, partial(self._rerun, self._case, smaller))
+            limited = self._stack.enter_context(Worker(smaller, self._patience))
+            self._try(what, partial(self._rerun, self._case, limited))
 
-    def _rerun(self, case: Case, device: Device) -> str:
-        with Worker(device, self._patience) as worker:
-            outcome = [worker.run(each) for each in (*self._earlier, case)][-1]
+    def _rerun(self, case: Case, worker: Worker) -> str:
+        outcome = [worker.run(each) for each in (*self._earlier, case)][-1]
         if outcome.unsupported:
             return f"cannot run: {outcome.unsupported}"
         return next((f"fails: {failure.detail}" for failure in outcome.failures.values()), "passes")
