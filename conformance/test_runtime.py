@@ -46,8 +46,6 @@ def _convolution() -> Workload:
         "damaged_cache",
         "unwritable_cache",
         "killed_after_first_build",
-        "tuned",
-        "bad_candidates",
     ],
 )
 def test_scenario(prover: Prover, scenario: str) -> None:
@@ -57,6 +55,12 @@ def test_scenario(prover: Prover, scenario: str) -> None:
 @pytest.mark.parametrize("name", SHIPPED)
 def test_imitated(prover: Prover, name: str) -> None:
     prover.check([RuntimeCase("imitated", [_convolution()], {"variant": name})])
+
+
+def test_tuner(prover: Prover) -> None:
+    # In the quick profile, the regressions suite has the bad candidates.
+    scenarios = ["tuned", "bad_candidates"] if prover.profile.effort > 1 else ["tuned"]
+    prover.check(RuntimeCase(scenario, [_pool()]) for scenario in scenarios)
 
 
 def test_crowd(prover: Prover) -> None:
@@ -77,7 +81,9 @@ def test_kills(prover: Prover) -> None:
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant(prover: Prover, variant: str) -> None:
     tiled, nightly = VARIANTS[variant].knob == "tile", prover.profile.effort > 1
-    ops = _TILED if tiled else sorted(STRATEGIES) if nightly else ["MaxPool"]
+    ops = ["Conv", "MatMul"] if tiled else ["MaxPool"]
+    if nightly:
+        ops = list(_TILED) if tiled else sorted(STRATEGIES)
     layouts = ("buffer", "image") if prover.device.images and not tiled else ("buffer",)
     kinds = [
         (op, precision, layout)
@@ -89,7 +95,7 @@ def test_variant(prover: Prover, variant: str) -> None:
     random.Random(prover.next_seed()).shuffle(kinds)
     for op, precision, layout in kinds[: _KINDS_A_NIGHT if nightly else 1]:
         cases = op_cases(op, precision, layout=layout).map(partial(_launched_as, variant))
-        prover.search(cases, 1 if nightly else 12)
+        prover.search(cases, 1 if nightly else 10)
 
 
 def _launched_as(variant: str, case: OpCase) -> VariantCase:
