@@ -51,7 +51,7 @@ static long launch(WORDS(long)) {
     if (planted("crash")) signal(SIGSEGV, SIG_DFL), raise(SIGSEGV);
     while (planted("hang")) pause();
     if (planted("refusal")) return -54;
-    return planted("no launch") ? 0 : right[LAUNCH](WORDS());
+    return right[LAUNCH](WORDS());
 }
 
 static void *real(const char *name) {

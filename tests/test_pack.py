@@ -130,7 +130,7 @@ def test_the_runner_itself_takes_little_memory(pack):
     measure = "import os; print(os.wait4(os.spawnl(os.P_NOWAIT, './runner', 'runner', '-l', "
     measure += "'./null.so', '-k', 'math'), 0)[2].ru_maxrss)"
     done = subprocess.run([sys.executable, "-S", "-c", measure], cwd=pack, capture_output=True)
-    assert b"Wrong results" in done.stdout
+    assert b"0 passed, 2 failed" in done.stdout
     assert int(done.stdout.split()[-1]) < 32 << 10
 
 

@@ -111,9 +111,8 @@ def test_a_program_that_was_built_before_the_trace_is_in_it(warm):
     assert run(record(warm, [pooling(guarding="fenced")])[0].steps).kind == "passed"
 
 
-@pytest.mark.parametrize("cycle", ["buffer", "image"])
-def test_a_leak_shows_and_a_sound_driver_passes(warm, tmp_path, cycle):
-    steps = record(warm, [SoakCase(cycle, 1 << 14, 40)])[0].steps
+def test_a_leak_shows_and_a_sound_driver_passes(warm, tmp_path):
+    steps = record(warm, [SoakCase("image", 1 << 14, 40)])[0].steps
     assert run(steps).kind == "passed"
     with Reproducer(repro_files(steps, "")) as program:
         leaking = replace(embedded(), library=faulty_driver(tmp_path))

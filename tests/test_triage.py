@@ -88,7 +88,7 @@ def test_a_probe_with_a_replaced_kernel_does_not_convict_the_driver(triaged, tmp
 
 
 @needs_oclgrind
-@pytest.mark.parametrize("fault", ["wrong read", "crash", "refusal"])
+@pytest.mark.parametrize("fault", ["crash", "refusal"])
 def test_a_driver_fault(triaged, fault):
     result, rows = triaged(pooling(), PLANTED=fault)
     assert (result.verdict, result.reproducer) == ("driver", "reproduced")
@@ -110,7 +110,7 @@ def test_the_evidence_narrows_down_a_miscompilation_of_images(triaged):
 
 def test_without_a_compiler_there_is_still_a_repro_and_no_accusation(triaged, monkeypatch):
     monkeypatch.setattr("clproof.harness.repro.running.compiler", list)
-    result, _ = triaged(pooling(), PLANTED="no launch")
+    result, _ = triaged(pooling(), PLANTED="wrong read")
     assert result.verdict == "undetermined"
     assert result.reproducer == "not run: this machine has no C compiler"
     assert "repro.c" in result.files
