@@ -509,6 +509,14 @@ class Driver:
         raws, in_c = list(map(self._get, events)), (len(events), events)
         self._call("clWaitForEvents", "", self._cl.wait_for_events, raws, in_c=in_c)
 
+    def seconds_of(self, event: Event) -> float:
+        """How long a finished command of a profiling queue ran."""
+        ask, keys = self._get(event).get_profiling_info, self._cl.profiling_info
+        start, end = (
+            self._call("clGetEventProfilingInfo", "", ask, k) for k in (keys.START, keys.END)
+        )
+        return (end - start) / 1e9
+
     def release(self, handle: Handle) -> None:
         """Never raises for the driver's sake: clean-up must not hide the error that led to it."""
         raw = self._get(handle)

@@ -19,17 +19,15 @@ _PLANS_FOR_EACH_STAGE = 4
 
 
 class Executor:
-    """`options` may be a precision alone."""
-
     def __init__(
         self,
         graph: Graph,
         runtime: Runtime,
         allocator: Allocator,
-        options: Options | str,
+        options: Options,
         fallback: bool,
     ) -> None:
-        self.options = Options(options) if isinstance(options, str) else options
+        self.options = options
         self.options.check(runtime)
         self.schedule = Schedule(graph)
         self.graph = self.schedule.graph
@@ -58,6 +56,11 @@ class Executor:
                 position += 1
             values = {name: array for name, array in values.items() if last_use[name] >= position}
         return graph.results(values)
+
+    def device_bytes(self) -> int:
+        """What the kept plans and the weights hold."""
+        plans = (plan for kept in self._plans.values() for plan in kept.values())
+        return sum(plan.own_bytes for plan in plans) + sum(x.size for x in self._weights.values())
 
     def close(self) -> None:
         for plans in self._plans.values():

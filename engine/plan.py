@@ -1,16 +1,17 @@
 """A stage with its memory allocated and its kernels' arguments set, so that a run only enqueues."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import TypeAlias
 
 import numpy as np
 
 from clproof.engine.builder import Launch, Operand, Step
 from clproof.engine.errors import TooLargeError
-from clproof.engine.handles import Buffer, Image
+from clproof.engine.handles import IN_ORDER, Buffer, Event, Image, Order
 from clproof.engine.memory import Allocator, Slot
 from clproof.engine.reuse import owners
-from clproof.engine.stage import Snapshot, Stage
+from clproof.engine.stage import Placement, Snapshot, Stage
 from clproof.engine.storage import as_stored
 from clproof.reference import ModelError
 from clproof.reference.shapes import Array, DType
@@ -69,13 +70,30 @@ class Plan:
                 lines.append(f"{placement}: {place}, since {placement.why}")
         return "\n".join(lines)
 
-    def enqueue(self, steps: Sequence[Step]) -> None:
+    def profile(self) -> list[tuple[Placement, float]]:
+        """Run the steps again on the last inputs, and give each group's seconds on the device."""
+        driver = self._driver
+        events = [[Event() for _ in group.steps] for group in self.stage.groups]
+        with ExitStack() as held:
+            held.callback(driver.release, queue := driver.create_queue(["PROFILING_ENABLE"]))
+            for group, own in zip(self.stage.groups, events, strict=True):
+                for step, event in zip(group.steps, own, strict=True):
+                    self.enqueue([step], Order(queue, signals=event))
+                    held.callback(driver.release, event)
+            driver.finish(queue)
+            return [
+                (group.placement, sum(map(driver.seconds_of, own)))
+                for group, own in zip(self.stage.groups, events, strict=True)
+                if own
+            ]
+
+    def enqueue(self, steps: Sequence[Step], order: Order = IN_ORDER) -> None:
         for step in steps:
             if isinstance(step, Launch):
-                self._driver.launch(step.kernel, (step.size,), (step.group,))
+                self._driver.launch(step.kernel, (step.size,), (step.group,), None, order)
             else:
-                source, target = step.arguments
-                self._driver.copy(self._buffers[source], self._buffers[target], target.nbytes)
+                source, target = (self._buffers[slot] for slot in step.arguments)
+                self._driver.copy(source, target, step.arguments[1].nbytes, 0, 0, order)
 
     def _run_observed(self, values: Mapping[str, Array], observe: Observer) -> None:
         for group in self.stage.groups:
@@ -118,6 +136,7 @@ class Plan:
             raise TooLargeError(
                 f"at these shapes the model needs {needed:,} bytes; the device has {memory:,}"
             )
+        self.own_bytes = sum(slot.nbytes for slot in set(owner.values()) if not slot.shared)
         for slot, first in owner.items():
             if slot.image:
                 self._images[slot] = self._images.get(first) or self._image_for(slot)

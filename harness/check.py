@@ -10,7 +10,7 @@ from clproof.harness import wording
 from clproof.harness.cases.graph import listed
 from clproof.harness.cases.model import ModelCase
 from clproof.harness.errors import Exit, InputError
-from clproof.harness.feeds import given_inputs, made_up
+from clproof.harness.feeds import request_feeds
 from clproof.harness.known import known_defects
 from clproof.harness.models import check_model
 from clproof.harness.order import Order
@@ -22,7 +22,6 @@ from clproof.harness.settings import Settings
 from clproof.harness.stations import examine
 from clproof.harness.steps import show_steps
 from clproof.harness.worker import Worker
-from clproof.reference.loading import load
 
 
 def check(
@@ -33,20 +32,17 @@ def check(
     layout: Layout,
     settings: Settings,
 ) -> Exit:
-    graph = load(path)
-    declared, (arrays, wanted) = graph.inputs, given_inputs(graph, shapes, files)
-    del graph  # The child holds the weights; this process need not.
+    wanted = request_feeds(path, shapes, files)
     station, screen = examine(settings.device, settings.timeout, settings.as_device), Screen()
     device = station.device
     Options(precision, layout).check_claims(device)
-    invented = {n: made_up(n, declared[n], s, device.max_allocation) for n, s in wanted.items()}
-    feeds = {name: (arrays | invented)[name] for name in declared}
+    feeds = wanted.made_up(device.max_allocation)
 
     untested = wording.untested(station.problems)
     screen.say(f"{untested}checking {path} in {precision}, layout {layout}, on {device}", "bold")
     for problem in station.problems:
         screen.say(str(problem), "yellow")
-    if invented:
+    if invented := {name: feeds[name] for name in wanted.shapes}:
         screen.say(f"made up, since no --input gave them: {listed(invented)}")
 
     recorder = Recorder(settings, Order(), [station])

@@ -1,8 +1,9 @@
-"""The inputs of `clproof check`: from .npy files, or made up at a given shape."""
+"""The inputs of `clproof check` and `bench`: from .npy files, or made up at a given shape."""
 
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
@@ -10,7 +11,30 @@ import numpy as np
 
 from clproof.harness.errors import InputError
 from clproof.reference.graph import Graph, InputType
+from clproof.reference.loading import load
 from clproof.reference.shapes import Array, Shape, format_shape, limited
+
+
+@dataclass(frozen=True)
+class Feeds:
+    """A model's inputs, of which those in `shapes` are still to be made up."""
+
+    declared: Mapping[str, InputType]
+    arrays: dict[str, Array]
+    shapes: dict[str, Shape]
+
+    def made_up(self, most_bytes: int) -> dict[str, Array]:
+        return {
+            name: self.arrays[name]
+            if name in self.arrays
+            else _made_up(name, declared, self.shapes[name], most_bytes)
+            for name, declared in self.declared.items()
+        }
+
+
+def request_feeds(model: Path, shapes: Sequence[str], files: Sequence[str]) -> Feeds:
+    graph = load(model)
+    return Feeds(graph.inputs, *given_inputs(graph, shapes, files))
 
 
 def given_inputs(
@@ -40,7 +64,7 @@ def given_inputs(
     return arrays, wanted
 
 
-def made_up(name: str, declared: InputType, shape: Shape, most_bytes: int) -> Array:
+def _made_up(name: str, declared: InputType, shape: Shape, most_bytes: int) -> Array:
     """Floats are normal. The rest are 1, which suits tokens, masks and lengths alike."""
     if (size := prod(shape) * declared.dtype.itemsize) > most_bytes:
         raise InputError(

@@ -1,5 +1,6 @@
-"""`clproof check`, as a user calls it."""
+"""`clproof check` and `clproof bench`, as a user calls them."""
 
+import json
 import shlex
 
 import numpy as np
@@ -65,6 +66,18 @@ def test_the_first_bad_step_is_named_and_saved_by_itself(folder):
     assert [node.name for node in load_cases(saved)[0].model().graph.node] == ["pool"]
     (folder / "model.onnx").unlink()
     assert clproof("replay", saved, cwd=folder, CLPROOF_KERNEL_DIR="k").returncode == 1
+
+
+def test_bench_keeps_compilation_apart_and_times_each_step(folder):
+    bench = ("bench", *CHECK[1:], "--repeats", 3)
+    assert "steady state" in clproof(*bench, cwd=folder, CLPROOF_CACHE_DIR="cache").stdout
+    again = json.loads(clproof(*bench, "--json", cwd=folder, CLPROOF_CACHE_DIR="cache").stdout)
+    assert (again["format"], again["built_from_source"], len(again["runs"])) == (1, 0, 3)
+    assert again["built_from_cache"] == len(again["layers"]) == 3
+    assert again["layers"][0]["ops"] == ["Conv", "Relu", "Mul"]
+    assert all(layer["seconds"] > 0 for layer in again["layers"])
+    assert again["on_host"] == ["NonZero node 'search': it has no kernel"]
+    assert again["device_bytes"] >= 4 * (3 + 2) * 6 * 7
 
 
 def test_open_shapes_get_the_flag_to_type(folder):

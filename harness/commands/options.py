@@ -1,11 +1,15 @@
 """Options that several commands share."""
 
 import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import click
 
 from clproof.engine.device import DEVICE_VARIABLE
 from clproof.engine.imitation import SHIPPED
+from clproof.engine.storage import LAYOUTS, PRECISIONS
 from clproof.harness.settings import DEFAULT_TIMEOUT
 
 
@@ -37,3 +41,28 @@ timeout_option = click.option(
     show_default=True,
     help="One case that takes longer, with its builds, is a hang.",
 )
+_MODEL_OPTIONS = [
+    click.argument("model", type=click.Path(path_type=Path)),
+    click.option(
+        "--shape",
+        "shapes",
+        metavar="NAME=1x3x224x224",
+        multiple=True,
+        help="Make up an input of this shape; may be repeated.",
+    ),
+    click.option(
+        "--input",
+        "files",
+        metavar="NAME=FILE.npy",
+        multiple=True,
+        help="Take an input from a file; may be repeated.",
+    ),
+    click.option("--precision", type=click.Choice(PRECISIONS), default="fp32", show_default=True),
+    click.option("--layout", type=click.Choice(LAYOUTS), default="buffer", show_default=True),
+]
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command

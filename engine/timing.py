@@ -1,0 +1,73 @@
+"""Time a session, with what happens once kept apart from what happens in every run."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from clproof.engine.executor import Executor
+from clproof.engine.plan import Plan
+from clproof.engine.session import Session
+from clproof.reference.shapes import Array
+
+_PROFILED_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    ops: list[str]
+    kernels: list[str]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`first_result` includes `compilation` and `tuning`. `runs` include the transfers."""
+
+    first_result: float
+    compilation: float
+    built_from_source: int
+    built_from_cache: int
+    tuning: float
+    runs: list[float]
+    layers: list[Layer]
+    device_bytes: int
+    on_host: list[str]
+
+
+def timed(session: Session, feeds: Mapping[str, Array], warmup: int, repeats: int) -> Timing:
+    def run() -> float:
+        started = time.perf_counter()
+        session.run(feeds)
+        return time.perf_counter() - started
+
+    first = run()
+    runs = [run() for _ in range(warmup + repeats)][warmup:]
+    executor, builds = session._executor, session.builds
+    assert isinstance(executor, Executor)
+    return Timing(
+        first_result=first,
+        compilation=builds.seconds,
+        built_from_source=builds.from_source,
+        built_from_cache=builds.from_cache,
+        tuning=session.tuning.seconds,
+        runs=runs,
+        layers=[x for part in executor.last_run if isinstance(part, Plan) for x in _layers(part)],
+        device_bytes=executor.device_bytes(),
+        on_host=list(executor.on_host.values()),
+    )
+
+
+def _layers(plan: Plan) -> list[Layer]:
+    profiles = [plan.profile() for _ in range(_PROFILED_RUNS)]
+    return [
+        Layer(
+            name=placement.nodes[0].name if placement.nodes else "",
+            ops=[node.op for node in placement.nodes],
+            kernels=list(placement.kernels),
+            seconds=float(np.median([profile[i][1] for profile in profiles])),
+        )
+        for i, (placement, _) in enumerate(profiles[0])
+    ]
