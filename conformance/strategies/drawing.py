@@ -110,7 +110,8 @@ class Drawer:
         rank = 4 if self.images else self.integer(max(least_rank, self.large), most_rank)
         dims: list[int] = []
         for _ in range(rank):
-            room = _SMALL_ELEMENTS // max(prod(dims), 1)
+            # An empty axis counts as 1, which broadcasting or a reduction can make of it.
+            room = _SMALL_ELEMENTS // prod(max(length, 1) for length in dims)
             dims.append(self.length_or_zero(min(room, 1025 if self.rarely() else 9)))
         if self.large:
             grown = self.integer(0, rank - 1)
