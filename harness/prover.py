@@ -14,7 +14,7 @@ from clproof.harness.outcome import Outcome
 from clproof.harness.record import Finding, KnownRecord, TestRecord
 from clproof.harness.saved import case_files, fingerprint, load_cases
 from clproof.harness.search import Fault, Search
-from clproof.harness.settings import PROFILES, Settings
+from clproof.harness.settings import PROFILES, Settings, triage_seconds
 from clproof.harness.text import counted, slug
 from clproof.harness.triage.inquiry import triage
 from clproof.harness.worker import Worker
@@ -114,7 +114,7 @@ class Prover:
         description = case.describe()
         if earlier:
             description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
-        triaged = triage(confirmed, self._worker, name, 2 * self.profile.shrink_seconds)
+        triaged = triage(confirmed, self._worker, name, triage_seconds(self.profile))
         self.files[name] = case_files(confirmed.cases) | case.exports() | triaged.files
         self.record.findings.append(
             Finding(

@@ -1,14 +1,18 @@
 """The options of one run, as every xdist worker gets them."""
 
+import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from clproof.engine.device import Device
+from clproof.harness.errors import InputError
 
 DEFAULT_OUT = "clproof-results"
 DEFAULT_TIMEOUT = 60.0
+TRIAGE_VARIABLE = "CLPROOF_TRIAGE_SECONDS"
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,14 @@ class Profile:
     known_crashes: int
     """Once a known defect has crashed this many of a test's cases, others like them are not run."""
     shrink_seconds: float
+
+
+def triage_seconds(profile: Profile) -> float:
+    text = os.environ.get(TRIAGE_VARIABLE) or 2 * profile.shrink_seconds
+    with suppress(ValueError):
+        if 0 <= float(text) < 1e6:
+            return float(text)
+    raise InputError(f"{TRIAGE_VARIABLE} is {text!r}, which is not a number of seconds")
 
 
 PROFILES = {"quick": Profile(1, 25, 1, 45.0), "nightly": Profile(20, 200, 20, 300.0)}
@@ -41,3 +53,7 @@ class Settings(msgspec.Struct, frozen=True):
     """The tests that a resumed run has behind it."""
     budget: float | None = None
     """No test starts once this many seconds have passed."""
+
+    def __post_init__(self) -> None:
+        # A bad value is refused before the run, and not at its first finding.
+        triage_seconds(PROFILES[self.profile])

@@ -7,6 +7,8 @@ from clproof.harness.worker import Worker
 
 # The tests plant segfaults and endless loops, which only a CPU driver takes lightly.
 os.environ["CLPROOF_DEVICE"] = os.environ.get("CLPROOF_TEST_DEVICE", "embedded")
+# Triage takes up to 90 s for each planted fault, and has tests of its own.
+os.environ["CLPROOF_TRIAGE_SECONDS"] = "0"
 settings.register_profile(
     "clproof", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )

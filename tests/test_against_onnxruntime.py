@@ -59,7 +59,11 @@ def _assert_agrees(case, theirs):
             np.testing.assert_allclose(ours, other, 1e-5, 1e-5 * scale, err_msg=case.describe())
 
 
-@pytest.mark.parametrize("op", sorted(STRATEGIES))
+# onnxruntime has no opset 29 yet.
+TOO_NEW = ["Expm1", "Log1p"]
+
+
+@pytest.mark.parametrize("op", sorted(STRATEGIES.keys() - TOO_NEW))
 def test_reference_agrees_with_onnxruntime(op):
     counts = Counter()
 
@@ -75,11 +79,11 @@ def test_reference_agrees_with_onnxruntime(op):
     assert counts["compared"] >= LEAST_COMPARED.get(op, STRATEGIES[op].examples // 4), counts
 
 
-@pytest.mark.parametrize("op", ["Conv", "Resize"])
+@pytest.mark.parametrize("op", ["Conv", "Resize", *TOO_NEW])
 def test_where_onnxruntime_cannot_say_onnx_own_evaluator_agrees(op):
     compared = []
 
-    @settings(max_examples=300)
+    @settings(max_examples=30 if op in TOO_NEW else 300)
     @given(op_cases(op, "fp32").map(_tamed))
     def compare(case):
         # ONNX's evaluator has only the newest Resize, takes no empty input, and finds a tie

@@ -57,13 +57,14 @@ def test_it_shows_where_each_op_ran_and_what_overflows(folder):
 def test_the_first_bad_step_is_named_and_saved_by_itself(folder):
     plant(folder / "k", "pool", "store(sum / area,", "store(sum / (area + 1),")
     plant(folder / "k", "elementwise", "sqrt(a)", "sqrt(a) + 1")
-    done = clproof(*CHECK, cwd=folder, CLPROOF_KERNEL_DIR="k")
+    done = clproof(*CHECK, cwd=folder, CLPROOF_KERNEL_DIR="k", CLPROOF_TRIAGE_SECONDS=1)
     assert done.returncode == 1, done.stdout + done.stderr
     assert "the first bad step of 2 is step 2 (GlobalAveragePool 'pool')" in done.stdout
     (name,) = results_in(folder).findings()
     assert junit_in(folder)[name].find("failure") is not None
     saved = folder / "clproof-results" / "findings" / name
     assert [node.name for node in load_cases(saved)[0].model().graph.node] == ["pool"]
+    assert "repro.c: reproduced" in (saved / "finding.txt").read_text()
     (folder / "model.onnx").unlink()
     assert clproof("replay", saved, cwd=folder, CLPROOF_KERNEL_DIR="k").returncode == 1
 

@@ -245,7 +245,7 @@ def test_planted_fault_is_found(sound, tmp_path, monkeypatch, case, file, right,
     assert outcome.judgement.judged
     assert not outcome.failures
     monkeypatch.setenv(OVERLAY_VARIABLE, str(plant(tmp_path, file, right, wrong)))
-    with Worker(sound.selector, timeout=120) as worker:
+    with Worker(sound.listing, timeout=120) as worker:
         assert rule in {signature.rule for signature in worker.run(case).failures}
 
 

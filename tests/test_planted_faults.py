@@ -30,7 +30,7 @@ def faulty(tmp_path_factory):
         kernels,
         "activation",
         "relu, 1, larger(a, ZERO)",
-        "relu, 1, count > 5 ? a : larger(a, ZERO)",
+        "relu, 1, (Scalar)0.5f != 0 && count > 5 ? a : larger(a, ZERO)",
     )
     plant(kernels, "pool", POOL_START, POOL_START + WILD_WRITE)
     plant(kernels, "normalization", SOFTMAX_START, ENDLESS)

@@ -53,6 +53,7 @@ class _Inquiry:
         self._hangs = self._failure.signature.rule == HANG.name
         self._deadline = time.monotonic() + seconds
         self._patience = min(worker.timeout, _SECONDS_FOR_A_HANG if self._hangs else seconds / 3)
+        self._wanted = seconds > 0
         self._worker = stack.enter_context(Worker(worker.listing, worker.timeout))
         self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
         self._rows: list[tuple[str, str]] = []
@@ -72,7 +73,7 @@ class _Inquiry:
             self._evidence.probe = False
         label = f"none: {repro.lacking}"
         if not repro.lacking:
-            label = self._replay(repro)
+            label = self._replay(repro) if self._wanted else "not run: triage is switched off"
         if hits and self._case.verdict != "driver" and not self._hangs:
             self._vary_case(repro)
         verdict, reason = decide(self._failure, self._evidence)

@@ -31,8 +31,8 @@ def _one_pass(case):
 
 def _mean_variance(case):
     x = case.inputs[0].data
-    if x.size and not x.var(tuple(case.attributes.get("axes", (0, 2, 3)))).all():
-        return "it adds no epsilon, so a constant line gives NaN"
+    if x.size and x.std(tuple(case.attributes.get("axes", (0, 2, 3)))).min() < 1e-3:
+        return "it does not add ONNX's 1e-9 to the deviation, which shows in a small one"
     return _one_pass(case)
 
 
