@@ -22,7 +22,9 @@ def _tamed(case):
     def tame(given):
         if given is None or given.data.dtype.kind != "f":
             return given
-        data = np.where(np.abs(given.data) < 1e30, given.data, 1).astype(given.data.dtype)
+        data = np.where(np.abs(given.data.astype(float)) < 1e30, given.data, 1).astype(
+            given.data.dtype
+        )
         return replace(given, data=np.where(np.abs(data) < 1e-30, np.sign(data), data))
 
     return replace(case, inputs=[tame(given) for given in case.inputs])

@@ -71,7 +71,10 @@ def test_a_sound_driver_passes(pack, runner):
 
 def test_it_goes_on_after_crashes_and_hostile_names_stay_text(pack, runner):
     done = runner(PLANTED="crash", PLANTED_NAME=HOSTILE)
-    assert (done.returncode, "4 passed, 4 failed" in done.stdout) == (1, True)
+    # A case that was drawn empty launches nothing, and so does not crash.
+    launching = sum(b"clEnqueueNDRangeKernel" in path.read_bytes() for path in pack.glob("cases/*"))
+    assert (done.returncode, launching > 1) == (1, True)
+    assert f"{8 - launching} passed, {launching} failed" in done.stdout
     assert "\x1b" not in done.stdout
     results = reported(pack, 1)
     assert results.run.device.name == HOSTILE

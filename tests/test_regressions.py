@@ -99,7 +99,7 @@ def test_every_kind_has_a_planted_mistake():
 
 
 def test_a_weight_on_the_host_as_a_copys_source_is_the_engines_fault(worker, planted):
-    planted("engine/plan", "copy(self._buffers[source], ", "copy(source.data, ")
+    planted("engine/plan", "copy(source, ", "copy(step.arguments[0].data, ")
     failures = _first_failures(worker, vocoder.test_vocoder_constant_first, "Unsqueeze")
     assert failures == {"bad-handle": "engine"}
 
