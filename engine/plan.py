@@ -7,10 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from clproof.engine.builder import Launch, Operand, Step
-from clproof.engine.errors import TooLargeError
 from clproof.engine.handles import IN_ORDER, Buffer, Event, Image, Order
 from clproof.engine.memory import Allocator, Slot
-from clproof.engine.reuse import owners
+from clproof.engine.reuse import owners, require_room
 from clproof.engine.stage import Placement, Snapshot, Stage
 from clproof.engine.storage import as_stored
 from clproof.reference import ModelError
@@ -131,11 +130,7 @@ class Plan:
 
     def _place_slots(self) -> None:
         owner = owners(self.stage, self._allocator.reuses)
-        needed = sum(slot.nbytes for slot in set(owner.values()))
-        if needed > (memory := self._driver.device.global_memory):
-            raise TooLargeError(
-                f"at these shapes the model needs {needed:,} bytes; the device has {memory:,}"
-            )
+        require_room(owner, self._driver.device)
         self.own_bytes = sum(slot.nbytes for slot in set(owner.values()) if not slot.shared)
         for slot, first in owner.items():
             if slot.image:

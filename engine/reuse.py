@@ -1,6 +1,10 @@
 """Which slots of a stage can take turns in one piece of memory."""
 
+from collections.abc import Mapping
+
 from clproof.engine.builder import Operand
+from clproof.engine.device import Device
+from clproof.engine.errors import TooLargeError
 from clproof.engine.memory import Slot
 from clproof.engine.pixels import image_size
 from clproof.engine.stage import Stage
@@ -22,6 +26,14 @@ def owners(stage: Stage, reuses: bool) -> dict[Slot, Slot]:
         if reuses:
             free += [owner[x] for x in dict.fromkeys(slots) if x.scratch and last_use[x] == index]
     return owner
+
+
+def require_room(owner: Mapping[Slot, Slot], device: Device) -> None:
+    needed, memory = sum(slot.nbytes for slot in set(owner.values())), device.global_memory
+    if needed > memory:
+        raise TooLargeError(
+            f"at these shapes the model needs {needed:,} bytes; the device has {memory:,}"
+        )
 
 
 def _uses(stage: Stage) -> list[list[Slot]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from clproof.engine import DriverError, Session
 from clproof.engine.device import Device
+from clproof.engine.options import Options
 from clproof.engine.process import Child, Died, Hung
 from clproof.engine.timing import Timing, timed
 from clproof.harness import wording
@@ -19,6 +20,7 @@ from clproof.harness.errors import Exit
 from clproof.harness.feeds import request_feeds
 from clproof.harness.screen import Screen
 from clproof.harness.settings import DEFAULT_TIMEOUT
+from clproof.harness.sizing import require_fit
 from clproof.harness.stations import examine
 from clproof.harness.text import printable
 from clproof.reference import ModelError
@@ -45,6 +47,8 @@ class Request:
 def bench(request: Request, as_json: bool) -> Exit:
     wanted = request_feeds(request.model, request.shapes, request.files)
     station, screen = examine(request.device, DEFAULT_TIMEOUT, request.as_device), Screen()
+    (options := Options(request.precision, request.layout)).check_claims(station.device)
+    require_fit(request.model, wanted, station.device, options, judged=False)
     feeds = wanted.made_up(station.device.max_allocation)
     headline = (
         f"{wording.untested(station.problems)}{request.model} in {request.precision}, "

@@ -19,6 +19,7 @@ from clproof.harness.record import TestRecord
 from clproof.harness.recorder import Recorder
 from clproof.harness.screen import Screen
 from clproof.harness.settings import Settings
+from clproof.harness.sizing import require_fit
 from clproof.harness.stations import examine
 from clproof.harness.steps import show_steps
 from clproof.harness.worker import Worker
@@ -35,7 +36,8 @@ def check(
     wanted = request_feeds(path, shapes, files)
     station, screen = examine(settings.device, settings.timeout, settings.as_device), Screen()
     device = station.device
-    Options(precision, layout).check_claims(device)
+    (options := Options(precision, layout)).check_claims(device)
+    require_fit(path, wanted, device, options, judged=True)
     feeds = wanted.made_up(device.max_allocation)
 
     untested = wording.untested(station.problems)
@@ -56,6 +58,8 @@ def check(
             )
         if not record.cases:
             raise InputError(record.notes[0])
+        if not (record.judged or record.findings):
+            raise InputError("nothing could be judged: no step on the device has a bounded result")
         record.status = "failed" if record.findings else "passed"
         record.seconds = time.monotonic() - started
         results = recorder.begin({station.record.model: 1})

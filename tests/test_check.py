@@ -8,9 +8,13 @@ import onnx
 import pytest
 from onnx.helper import make_node
 
+from clproof.engine.imitation import find_imitation, imitating
+from clproof.engine.options import Options
 from clproof.harness.errors import InputError
-from clproof.harness.feeds import given_inputs
+from clproof.harness.feeds import given_inputs, request_feeds
 from clproof.harness.saved import load_cases
+from clproof.harness.sizing import require_fit
+from clproof.harness.worker import usable_device
 from clproof.reference import ModelError
 from clproof.reference.loading import load
 from support import clproof, junit_in, model_of, plant, results_in
@@ -86,6 +90,24 @@ def test_open_shapes_get_the_flag_to_type(folder):
     assert (done.returncode, "'x' is ?x3x?x?" in done.stderr) == (2, True)
     flag, value = shlex.split(done.stderr.splitlines()[-1])
     assert (flag, given_inputs(load(MODEL), [value], [])[1]) == ("--shape", {"x": (1, 3, 224, 224)})
+
+
+def test_a_check_that_judges_nothing_does_not_pass(folder):
+    done = clproof("check", "model.onnx", "--shape", "0x3x2x2", cwd=folder)
+    assert (done.returncode, "nothing could be judged" in done.stderr) == (2, True)
+
+
+def test_a_shape_past_the_devices_memory_is_refused_before_its_input_is_made(tmp_path, monkeypatch):
+    nodes = [make_node("Tile", ["x", "times"], ["y"])]
+    model = model_of(nodes, {"x": ("float32", ["n"])}, ["y"], {"times": np.int64([8])})
+    onnx.save(model, path := tmp_path / "model.onnx")
+    device = usable_device("embedded", 60)
+    small = imitating(device, find_imitation("minimal"))
+    with pytest.raises(ModelError, match=r"Tile \(.*past the limit"):
+        require_fit(path, request_feeds(path, ["30000000"], []), small, Options(), judged=False)
+    monkeypatch.setattr("os.sysconf", lambda name: 1 << 15)
+    with pytest.raises(InputError, match="judging a step of 24,000,000 elements"):
+        require_fit(path, request_feeds(path, ["3000000"], []), device, Options(), judged=True)
 
 
 def test_a_fault_that_shows_only_in_the_run_is_bad_input_and_keeps_the_last_results(folder):
