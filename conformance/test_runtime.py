@@ -8,12 +8,12 @@ from msgspec.structs import asdict
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.engine.imitation import SHIPPED
-from clproof.engine.storage import NATIVE
 from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.cases.runtime.workload import Chain, Workload
+from clproof.harness.lacking import lack
 from clproof.harness.prover import Prover
 
 _TILED = (
@@ -84,12 +84,11 @@ def test_variant(prover: Prover, variant: str) -> None:
     ops = ["Conv", "MatMul"] if tiled else ["MaxPool"]
     if nightly:
         ops = list(_TILED) if tiled else sorted(STRATEGIES)
-    layouts = ("buffer", "image") if prover.device.images and not tiled else ("buffer",)
     kinds = [
         (op, precision, layout)
         for op in ops
         for precision, layout in variants(op)
-        if layout in layouts and (precision != NATIVE or prover.device.half_arithmetic)
+        if not lack(prover.device, precision, layout) and not (tiled and layout == "image")
     ]
     # Each kind costs a build.
     random.Random(prover.next_seed()).shuffle(kinds)

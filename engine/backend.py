@@ -11,6 +11,7 @@ from onnx.backend import base
 from clproof.engine.discovery import survey
 from clproof.engine.errors import DeviceError
 from clproof.engine.session import Session
+from clproof.reference.element_types import value_info
 from clproof.reference.errors import ModelError, require
 from clproof.reference.loading import load
 
@@ -62,12 +63,7 @@ class Backend(base.Backend):
         graph = helper.make_graph(
             [node],
             node.op_type,
-            [
-                helper.make_tensor_value_info(
-                    name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
-                )
-                for name, x in feeds.items()
-            ],
+            [value_info(name, x) for name, x in feeds.items()],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
         opset = helper.make_opsetid("", kwargs.pop("opset_version", defs.onnx_opset_version()))

@@ -1,6 +1,5 @@
 """Run a graph stage by stage, with a plan for each set of shapes."""
 
-from collections import ChainMap
 from collections.abc import Hashable, Mapping
 
 from clproof.engine.memory import Allocator
@@ -72,7 +71,7 @@ class Executor:
     def _fall_back(
         self, node: Node, values: dict[str, Array], refusal: Exception, observe: Observer | None
     ) -> dict[str, Array]:
-        known = ChainMap(values, dict(self.graph.constants))
+        known = {**self.graph.constants, **values}
         outputs = run_node(node, known)
         self.on_host[node] = str(refusal)
         self.last_run.append(node)

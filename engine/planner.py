@@ -195,7 +195,7 @@ class _Planner:
         # Of a value that is read in two types, the narrower follows from the wider.
         if name not in sources or position in op.wide:
             sources[name] = source
-        return self._form(replace(builder, chain=None), name, source, storage, image)
+        return self._form(builder, name, source, storage, image)
 
     def _upload(self, builder: Builder, name: str, storage: DType) -> Operand:
         if (key := (name, storage, False)) not in self._forms:

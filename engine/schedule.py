@@ -1,7 +1,7 @@
 """What can be settled about a graph before any shape is known."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from math import inf
 
@@ -58,7 +58,7 @@ def static_inputs(node: Node) -> list[str]:
     return [name for i, name in enumerate(node.inputs) if name and i in OPS[node.op].static]
 
 
-def _follows_from(node: Node, known: Iterable[str]) -> bool:
+def _follows_from(node: Node, known: Container[str]) -> bool:
     return not OPS[node.op].varies and all(name in known for name in filter(None, node.inputs))
 
 

@@ -47,7 +47,7 @@ class Request:
 def bench(request: Request, as_json: bool) -> Exit:
     wanted = request_feeds(request.model, request.shapes, request.files)
     station, screen = examine(request.device, DEFAULT_TIMEOUT, request.as_device), Screen()
-    (options := Options(request.precision, request.layout)).check_claims(station.device)
+    options = Options(request.precision, request.layout)
     require_fit(request.model, wanted, station.device, options, judged=False)
     feeds = wanted.made_up(station.device.max_allocation)
     headline = (

@@ -36,8 +36,7 @@ def check(
     wanted = request_feeds(path, shapes, files)
     station, screen = examine(settings.device, settings.timeout, settings.as_device), Screen()
     device = station.device
-    (options := Options(precision, layout)).check_claims(device)
-    require_fit(path, wanted, device, options, judged=True)
+    require_fit(path, wanted, device, Options(precision, layout), judged=True)
     feeds = wanted.made_up(device.max_allocation)
 
     untested = wording.untested(station.problems)

@@ -3,15 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from clproof.reference import evaluate
+from clproof.reference.element_types import value_info
 from clproof.reference.shapes import Array
-
-
-def value_info(name: str, array: Array) -> onnx.ValueInfoProto:
-    element = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return helper.make_tensor_value_info(name, element, array.shape)
 
 
 def as_onnx_test(model: onnx.ModelProto, runs: Sequence[Mapping[str, Array]]) -> dict[str, bytes]:

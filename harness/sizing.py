@@ -30,6 +30,7 @@ _SECONDS_TO_PLAN = 600
 
 
 def require_fit(model: Path, feeds: Feeds, device: Device, options: Options, judged: bool) -> None:
+    options.check_claims(device)
     shapes = {name: array.shape for name, array in feeds.arrays.items()} | feeds.shapes
     if sum(map(prod, shapes.values())) <= _FEW_ELEMENTS:
         return

@@ -1,10 +1,10 @@
 """The element types that clproof implements."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto, ValueInfoProto, helper
 
 from clproof.reference.errors import UnsupportedError, require
-from clproof.reference.shapes import DType
+from clproof.reference.shapes import Array, DType
 
 _NAMES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 DTYPES: dict[int, DType] = {
@@ -19,3 +19,8 @@ def dtype_of(code: int) -> DType:
         name = TensorProto.DataType.Name(code).lower()
         raise UnsupportedError(f"clproof does not implement tensors of {name}")
     return DTYPES[code]
+
+
+def value_info(name: str, array: Array) -> ValueInfoProto:
+    element = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, element, array.shape)

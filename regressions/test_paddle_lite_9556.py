@@ -21,6 +21,7 @@ from clproof.engine.storage import LAYOUTS
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.op import Input
 from clproof.harness.prover import Prover
+from clproof.reference.element_types import value_info
 from clproof.reference.memory.program import Buffer, Command, Side
 from clproof.reference.shapes import Array, Shape
 from clproof.regressions.replays import op, raw_calls, scenario, signs
@@ -65,10 +66,7 @@ class _Network:
             ({**feeds, "axes": axes}, []),
             (feeds, [numpy_helper.from_array(axes, "axes")]),
         ):
-            inputs = [
-                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-                for n, x in given.items()
-            ]
+            inputs = [value_info(n, x) for n, x in given.items()]
             outputs = [helper.make_empty_tensor_value_info(self._nodes[-1].output[0])]
             graph = helper.make_graph(
                 self._nodes, "vocoder", inputs, outputs, self._constants + constants

@@ -30,7 +30,7 @@ def resize(
     ]
     *leading, rows, columns = _NO_AXIS, _NO_AXIS, *in_elements
     box = (reduce(_merged, leading), rows, columns)
-    offsets = [np.where(taps.outside[:, None], -1, taps.indices).ravel() for taps in box]
+    offsets = list(map(tap_table, box))
     parameters = (
         x,
         y,
@@ -47,6 +47,11 @@ def resize(
         counts = tuple(taps.indices.shape[1] for taps in box)
         builder.launch("resize_filtered", x.storage, y.size, *parameters, weights, counts)
     return y
+
+
+def tap_table(taps: Taps) -> Array:
+    """The indices as a kernel reads them, with -1 where the filler is due."""
+    return np.where(taps.outside[:, None], -1, taps.indices).ravel()
 
 
 def _merged(outer: Taps, inner: Taps) -> Taps:

@@ -18,11 +18,11 @@ from clproof.engine.storage import Layout, Precision
 from clproof.harness.case import Case, Judgement, Place, Rig
 from clproof.harness.cases.graph import GraphCase, listed
 from clproof.harness.drift import Shadow
-from clproof.harness.exports import value_info
 from clproof.harness.inspection import Inspector
 from clproof.harness.judging import count
 from clproof.harness.trail import Trail
 from clproof.reference import ModelError
+from clproof.reference.element_types import value_info
 from clproof.reference.graph import Graph
 from clproof.reference.loading import load, read
 

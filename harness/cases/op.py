@@ -21,19 +21,18 @@ from clproof.engine.storage import NATIVE, Layout, Precision, storage_type
 from clproof.engine.trace import Tracer
 from clproof.harness.case import Case, Judgement, Place, Rig, Violation
 from clproof.harness.errors import HarnessError
-from clproof.harness.exports import as_onnx_test, value_info
+from clproof.harness.exports import as_onnx_test
 from clproof.harness.judging import DAMAGE, count, rule_broken_by
 from clproof.harness.repro.tensors import expect_outputs, where_wrong
 from clproof.harness.trail import Trail
 from clproof.harness.triage.variations import in_other_ways
+from clproof.reference.element_types import value_info
 from clproof.reference.graph import Node
 from clproof.reference.interval import Values
 from clproof.reference.judge import compare
 from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, format_shape
-
-__all__ = ["Attribute", "Input", "Observed", "OpCase", "Precision"]
 
 _GUARDING = {
     "nan": "NaN guard bytes",

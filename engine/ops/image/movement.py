@@ -7,6 +7,7 @@ import numpy as np
 
 from clproof.engine.builder import Builder, Operand
 from clproof.engine.images import image_output, in_images, pixel_count, require_for_images
+from clproof.engine.ops.resize import tap_table
 from clproof.reference.ops.movement import concat_shape
 from clproof.reference.sampling import Taps, resize_taps
 from clproof.reference.shapes import Array
@@ -39,7 +40,7 @@ def resize(
     require_for_images(untouched, "the kernel for images resizes only height and width")
     y = image_output(builder, tuple(len(taps.indices) for taps in axes), x.storage)
     plane = axes[2:]
-    sources = [np.where(taps.outside[:, None], -1, taps.indices).ravel() for taps in plane]
+    sources = list(map(tap_table, plane))
     in_images(builder, "image_movement").launch(
         "image_resize", x.storage, pixel_count(y), x, y, x.shape, y.shape,
         builder.constant(np.concatenate(sources)),
