@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.internal.conjecture import providers
 from hypothesis.strategies import SearchStrategy
 
 from clproof.engine.errors import DeviceError
@@ -28,6 +29,11 @@ _MOST_FAULTS_IN_A_SIGNATURE = 3
 _MOST_SIGHTINGS_KEPT = 32
 # hypothesis keeps some 14 KB of each case until it returns, so a long search is cut into rounds.
 _CASES_IN_A_ROUND = 400
+
+# hypothesis also draws the numbers that it finds in modules outside site-packages, and has no
+# setting against it. In a checkout, a seed's cases would then depend on what has been imported.
+if (_no_constants := getattr(providers, "_local_constants", None)) is not None:
+    vars(providers)["_get_local_constants"] = lambda: _no_constants
 
 Round: TypeAlias = Callable[[Callable[[Case], None]], None]
 """Gives the same cases to each function that it is called with, and shrinks one that fails."""
