@@ -1,0 +1,1 @@
+"""Plants faults in the engine by rule, and measures how many the suites find."""

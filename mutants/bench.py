@@ -1,0 +1,116 @@
+"""Runs one case at a time in the harness's own worker, with a mutant or without."""
+
+import hashlib
+import os
+import pickle
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from clproof.engine.device import Device, Listing
+from clproof.engine.errors import DeviceError, DeviceLimitError, DriverError, HandleError
+from clproof.harness.case import Case, Judgement, Rig
+from clproof.harness.errors import HarnessError
+from clproof.harness.known import known_defects
+from clproof.harness.outcome import Outcome
+from clproof.harness.settings import DEFAULT_TIMEOUT
+from clproof.harness.trail import Trail
+from clproof.harness.worker import Worker
+from mutants.mutant import Mutant
+from mutants.planting import plant
+from mutants.recording import Tag, recorded
+
+# Python's counterpart of a kernel that does not build: no suite is needed to find these.
+_ILL_TYPED = (TypeError, AttributeError, NameError)
+ERROR = "error"
+
+
+@dataclass(frozen=True)
+class _Raised:
+    text: str
+    ill_typed: bool
+
+
+@dataclass
+class Ran:
+    """`finding` is the rule that the case broke, or ERROR if the engine raised."""
+
+    outcome: Outcome = field(default_factory=lambda: Outcome(Trail()))
+    finding: str = ""
+    builds: bool = True
+    observed: Any = None
+    digest: bytes = b""
+    met: frozenset[Tag] = frozenset()
+    seconds: float = 0.0
+
+
+@dataclass
+class Probe:
+    """Stands in for a case. What is the same as `passed`, bit for bit, need not be judged again."""
+
+    case: Case
+    mutant: Mutant | None
+    records: bool = False
+    judges: bool = True
+    passed: bytes = b""
+    ran: Ran = field(default_factory=Ran)
+
+    def execute(self, rig: Rig) -> tuple[Any, frozenset[Tag]]:
+        plant(self.mutant, rig.runtime)
+        try:
+            if self.records:
+                return recorded(lambda: self.case.execute(rig), rig.runtime)
+            return self.case.execute(rig), frozenset()
+        except (DeviceError, DeviceLimitError, DriverError, HandleError):
+            raise
+        except Exception as error:
+            # A real run would call the test broken. Here the child need not be lost over it.
+            return _Raised(repr(error), isinstance(error, _ILL_TYPED)), frozenset()
+
+    def judge(self, reply: Any, device: Device) -> Judgement:
+        ran = self.ran
+        ran.observed, ran.met = reply
+        if isinstance(ran.observed, _Raised):
+            ran.finding, ran.builds = ERROR, not ran.observed.ill_typed
+            return Judgement()
+        ran.digest = hashlib.sha1(pickle.dumps(ran.observed)).digest()
+        if self.judges and ran.digest != self.passed:
+            try:
+                return self.case.judge(ran.observed, device)
+            except (HarnessError, ValueError):
+                # Outputs of the wrong shape or number.
+                ran.finding = ERROR
+        return Judgement()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.case, name)
+
+
+class Bench:
+    def __init__(self, device: Listing | str) -> None:
+        paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        self.worker = Worker(device, DEFAULT_TIMEOUT)
+        self.device = self.worker.device
+        self.worker.defects = [d for d in known_defects() if d.applies_to(self.device)]
+        self._hosted: set[Mutant] = set()
+
+    def run(self, probe: Probe, timeout: float = DEFAULT_TIMEOUT) -> Ran:
+        if not self.worker.history:
+            self._hosted.clear()
+        self._hosted.update(filter(None, [probe.mutant]))
+        self.worker.timeout, ran, started = timeout, probe.ran, time.monotonic()
+        ran.outcome = self.worker.run(cast(Case, probe))
+        for failure in ran.outcome.failures.values():
+            ran.finding = failure.signature.rule
+            ran.builds = ran.finding not in ("CL_BUILD_PROGRAM_FAILURE", "CL_INVALID_KERNEL_NAME")
+        ran.seconds = time.monotonic() - started
+        return ran
+
+    @property
+    def used(self) -> bool:
+        """Whether the last case's child had also run another mutant, which may have damaged it."""
+        return len(self._hosted) > 1

@@ -1,0 +1,95 @@
+"""Tries a profile's cases on one mutant, up to the first finding."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from clproof.harness.case import Case
+from clproof.harness.errors import HarnessError
+from clproof.harness.outcome import Outcome
+from clproof.harness.settings import Settings
+from mutants.bench import Probe, Ran
+from mutants.corpus import Corpus, Entry
+from mutants.mutant import Mutant
+from mutants.results import Trial
+
+# With ten times what the case took without the mutant, this is when it counts as hung.
+HANG_SECONDS = 10.0
+
+
+class _Over(BaseException):
+    """Leaves a search at once; hypothesis would catch an Exception."""
+
+
+class Hunt:
+    def __init__(self, corpus: Corpus, mutant: Mutant, seconds: float) -> None:
+        self._corpus, self._bench, self._mutant = corpus, corpus.bench, mutant
+        self._seconds, self._deadline = seconds, 0.0
+        self._trial = Trial(verdict="survived")
+        self._killer: tuple[Case, Ran] | None = None
+
+    def quick(self, entries: Sequence[Entry]) -> Trial:
+        def search() -> None:
+            for entry in entries:
+                probe = Probe(self._corpus.case(entry), self._mutant, passed=entry.digest)
+                self._try(probe, entry.test, entry.key, entry.seconds)
+
+        return self._confirmed(search)
+
+    def nightly(self, entries: Sequence[Entry], likeliest: str) -> Trial:
+        """The tests whose quick cases reach the mutant. Their cases are too many to keep."""
+        settings = Settings(profile="nightly", seed=self._corpus.seed)
+        slowest: dict[str, float] = {}
+        for entry in entries:
+            slowest[entry.test] = max(entry.seconds, slowest.get(entry.test, 0.0))
+
+        def visit(test: str, case: Case) -> Outcome:
+            known = self._try(Probe(case, self._mutant), test, "", slowest[test]).outcome
+            return Outcome(known.trail, known=known.known)
+
+        def search() -> None:
+            counts = Counter(entry.test for entry in entries)
+            for test in sorted(counts, key=lambda test: (test != likeliest, -counts[test])):
+                self._corpus.tests[test].play(self._bench.worker, settings, partial(visit, test))
+
+        return self._confirmed(search)
+
+    def _try(self, probe: Probe, test: str, key: str, usual_seconds: float) -> Ran:
+        if time.monotonic() > self._deadline:
+            self._trial.verdict = "out-of-time"
+            raise _Over
+        self._trial.cases += 1
+        ran = self._bench.run(probe, HANG_SECONDS + 10 * usual_seconds)
+        if ran.finding:
+            trial = self._trial
+            trial.verdict = "killed" if ran.builds else "not-counted"
+            trial.finding, trial.test, trial.case = ran.finding, test, key
+            self._killer = (probe.case, ran) if ran.builds else None
+            raise _Over
+        return ran
+
+    def _confirmed(self, search: Callable[[], None]) -> Trial:
+        """A kill must be this mutant's doing: an earlier one may have damaged the child."""
+        worker = self._bench.worker
+        self._search(search)
+        used = self._bench.used
+        if self._killer and (self._killer[1].outcome.fatal or self._fails_anyway()):
+            worker.retire_child()
+            if used:
+                self._search(search)
+                worker.retire_child()
+            if self._killer and self._fails_anyway():
+                raise HarnessError(f"this fails without a mutant:\n{self._killer[0].describe()}")
+        return self._trial
+
+    def _search(self, search: Callable[[], None]) -> None:
+        self._trial, self._killer = Trial(verdict="survived"), None
+        self._deadline = time.monotonic() + self._seconds
+        with suppress(_Over):
+            search()
+
+    def _fails_anyway(self) -> bool:
+        assert self._killer
+        return bool(self._bench.run(Probe(self._killer[0], None)).finding)
