@@ -46,6 +46,7 @@ def test_large(prover: Prover, op: str) -> None:
 
 
 @pytest.mark.heavy
+@pytest.mark.own_engine
 @_in_each_variant(LONG_SUMS, lambda workload: workload.partition("_")[0])
 def test_statistical(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)

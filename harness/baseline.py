@@ -157,7 +157,11 @@ def _scopes_run_whole(results: Results) -> dict[str, str]:
     if not results.complete or not any(counts.count(count) == count for count in counts):
         return {}
     spoilt = {scope_of(test.name) for test in results.tests if not test.finished}
-    ran = {scope_of(test.name): test.suite for test in results.tests if test.status != "skipped"}
+    ran = {
+        scope_of(test.name): test.suite
+        for test in results.tests
+        if test.status not in ("skipped", "unsupported")
+    }
     return {scope: suite for scope, suite in ran.items() if scope not in spoilt}
 
 

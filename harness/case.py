@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -10,6 +10,10 @@ from clproof.engine.device import Device
 from clproof.engine.runtime import Runtime
 from clproof.engine.trace import Tracer
 from clproof.harness.trail import Trail
+from clproof.reference.shapes import Array
+
+if TYPE_CHECKING:
+    from clproof.harness.engines.hosting import Host
 
 Verdict: TypeAlias = Literal["driver", "engine", "environment", "undetermined"]
 Place: TypeAlias = tuple[str, str]
@@ -58,6 +62,10 @@ class Judgement:
     figures: dict[str, str] = field(default_factory=dict)
     narrowed: "Case | None" = None
     """A part of the case that should show the same violations."""
+    launches: int | None = None
+    """How many kernels another engine launched on the device, if that is known."""
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+    """What another engine gave."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,7 @@ class Rig:
 
     runtime: Runtime
     mark: Callable[[int], None]
+    engine: "Host | None" = None
 
 
 class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=True):
@@ -75,6 +84,10 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
     """Whose fault a wrong result is. Only a probe that leaves out the engine can say `driver`."""
     timed_by_step: ClassVar[bool] = False
     """Whether the timeout starts anew with each step that the case marks."""
+    survival: ClassVar[str] = "Valid OpenCL calls must not end the process."
+    """The rule that a crash breaks."""
+    shrunk_by_hypothesis: ClassVar[bool] = True
+    """Whether a drawn case is shrunk by drawing again, and not by its own `shrink`."""
 
     def execute(self, rig: Rig) -> Any:
         """Run on the device, in the child, and return what was observed."""

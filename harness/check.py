@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clproof.engine.options import Options
-from clproof.engine.storage import Layout, Precision
+from clproof.engine.storage import NATIVE, Layout, Precision
 from clproof.harness import wording
 from clproof.harness.cases.graph import listed
 from clproof.harness.cases.model import ModelCase
+from clproof.harness.engines.checking import ForeignCheck
 from clproof.harness.errors import Exit, InputError
 from clproof.harness.feeds import request_feeds
 from clproof.harness.known import known_defects
@@ -33,14 +34,23 @@ def check(
     layout: Layout,
     settings: Settings,
 ) -> Exit:
-    wanted = request_feeds(path, shapes, files)
-    station, screen = examine(settings.device, settings.timeout, settings.as_device), Screen()
-    device = station.device
+    wanted, screen = request_feeds(path, shapes, files), Screen()
+    if settings.engine and (layout != "buffer" or precision == NATIVE):
+        raise InputError(
+            "another engine chooses its own layout and arithmetic: leave out --layout, "
+            "and give --precision fp32 or fp16"
+        )
+    station = examine(settings.device, settings.timeout, settings.as_device, settings.engine)
+    device, engine = station.device, station.engine
     require_fit(path, wanted, device, Options(precision, layout), judged=True)
     feeds = wanted.made_up(device.max_allocation)
 
     untested = wording.untested(station.problems)
-    screen.say(f"{untested}checking {path} in {precision}, layout {layout}, on {device}", "bold")
+    how, tested = (
+        f"{precision}{'' if engine else f', layout {layout}'}",
+        wording.tested(str(device), engine),
+    )
+    screen.say(f"{untested}checking {path} in {how}, on {tested}", "bold")
     for problem in station.problems:
         screen.say(str(problem), "yellow")
     if invented := {name: feeds[name] for name in wanted.shapes}:
@@ -48,13 +58,14 @@ def check(
 
     recorder = Recorder(settings, Order(), [station])
     record = TestRecord(f"check/{path.name}[{precision}-{layout}]")
-    defects, started = [d for d in known_defects() if d.applies_to(device)], time.monotonic()
+    defects = [d for d in known_defects() if d.applies_to(device) and not engine]
+    case, started = ModelCase(str(path.absolute()), feeds, precision, layout), time.monotonic()
     try:
-        with Worker(device, settings.timeout, defects) as worker:
+        with Worker(device, settings.timeout, defects, engine=settings.engine) as worker:
             prover = Prover(worker, settings, record, "check")
-            judgement = check_model(
-                prover, ModelCase(str(path.absolute()), feeds, precision, layout)
-            )
+            judgement = None if engine else check_model(prover, case)
+            if engine:
+                ForeignCheck(prover, case, engine).show(screen)
         if not record.cases:
             raise InputError(record.notes[0])
         if not (record.judged or record.findings):

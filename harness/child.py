@@ -12,14 +12,14 @@ from clproof.engine.child import live_as_child
 from clproof.engine.errors import DeviceError, DeviceLimitError, DriverError, HandleError
 from clproof.engine.runtime import Runtime
 from clproof.harness.case import Rig
-from clproof.harness.errors import HarnessError
+from clproof.harness.errors import HarnessError, InputError
 from clproof.harness.trail import TrailWriter
 from clproof.kernels import OVERLAY_VARIABLE
 
 
 def serve(connection: Connection, trail: TrailWriter) -> None:
-    """The first message is the device's listing."""
-    runtime = _attempt(Runtime, connection.recv())
+    """The first message is the device's listing. A text names another engine to start."""
+    runtime, folder, engine = _attempt(Runtime, connection.recv()), Path.cwd(), None
     if isinstance(runtime, Exception):
         connection.send(runtime)
         return
@@ -28,9 +28,20 @@ def serve(connection: Connection, trail: TrailWriter) -> None:
     runtime.driver.watcher = trail.watch
     connection.send(runtime.device)
     while True:
-        case = connection.recv()
+        request = connection.recv()
         trail.restart()
-        connection.send(_attempt(case.execute, Rig(runtime, trail.mark)))
+        if isinstance(request, str):
+            engine = _attempt(_host, request, runtime, trail, folder)
+            connection.send(engine if isinstance(engine, Exception) else engine.record)
+        else:
+            connection.send(_attempt(request.execute, Rig(runtime, trail.mark, engine)))
+
+
+def _host(choice: str, runtime: Runtime, trail: TrailWriter, folder: Path) -> object:
+    # Only now, since a child is started again after each crash.
+    from clproof.harness.engines.hosting import Host
+
+    return Host(choice, runtime, trail, folder)
 
 
 def _leave_working_directory() -> None:
@@ -46,7 +57,7 @@ def _leave_working_directory() -> None:
 def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return work(*arguments)
-    except (DeviceError, DeviceLimitError, DriverError, HandleError) as error:
+    except (DeviceError, DeviceLimitError, DriverError, HandleError, InputError) as error:
         return error
     except Exception:
         return HarnessError(traceback.format_exc())

@@ -52,7 +52,7 @@ def diff(old_path: Path, new_path: Path) -> Exit:
         for label, path, results in (("old", old_path, old), ("new", new_path, new)):
             run, unfinished = results.run, "" if results.complete else ", UNFINISHED"
             when = f"{run.started}, profile {run.profile}, seed {run.seed}{unfinished}"
-            screen.say(f"{label}: {path}: {run.device.description}, {when}", "bold")
+            screen.say(f"{label}: {path}: {wording.devices(results)}, {when}", "bold")
         if not _same_cases(old, new):
             screen.say("The two drew different cases, so errors and times compare only roughly.")
         by_kind = defaultdict(list)
@@ -131,10 +131,10 @@ def _faults(results: Results) -> dict[str, _Fault]:
 
 def _changes_of_a_test(old: TestRecord, new: TestRecord) -> Iterator[Change]:
     name = new.name
-    if _ran(old) and new.status in ("no-device", "broken"):
+    if _ran(old) and new.status in ("no-device", "no-engine", "broken"):
         cause = new.message.strip().rpartition("\n")[2]
         yield Change(BROKE, name, f"{new.status}: {cause}")
-    elif _ran(old) and new.status == "skipped":
+    elif _ran(old) and new.status in ("skipped", "unsupported"):
         yield Change(STOPPED, name, new.message)
     elif _ran(new) and old.status not in ("passed", "failed", "out-of-time"):
         yield Change(STARTED, name, f"it was {old.status}")

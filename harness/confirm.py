@@ -35,7 +35,9 @@ def confirm(fault: Fault, worker: Worker, seconds: float) -> Confirmed:
     # A hang can leave the device unusable, and the finding must outlive that.
     with (
         suppress(DeviceError),
-        Worker(worker.listing, worker.timeout, worker.defects, cold=True) as fresh,
+        Worker(
+            worker.listing, worker.timeout, worker.defects, cold=True, engine=worker.engine
+        ) as fresh,
     ):
 
         def tried(cases: tuple[Case, ...], shrinking: str) -> Confirmed:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from clproof.engine.errors import DeviceError
 from clproof.harness import wording
-from clproof.harness.errors import Exit
+from clproof.harness.errors import Exit, InputError
 from clproof.harness.gateways import examine_remotes
 from clproof.harness.known import known_defects
 from clproof.harness.order import Order
@@ -21,6 +21,7 @@ from clproof.harness.settings import Settings
 from clproof.harness.stations import Station, examine
 from clproof.harness.suites import report_name
 from clproof.harness.text import printable
+from clproof.harness.worker import NO_IMITATION
 
 
 class Parcel(msgspec.Struct):
@@ -52,12 +53,15 @@ class Controller:
 
     @property
     def devices(self) -> str:
-        return " and ".join(dict.fromkeys(str(station.device) for station in self.stations))
+        return " and ".join(
+            dict.fromkeys(wording.tested(str(s.device), s.engine) for s in self.stations)
+        )
 
     def settings_for(self, number: int) -> Settings:
         """What a worker of that station is told."""
         settings, station = self._settings, self.stations[number]
-        defects = settings.defects
+        # A known defect describes what clproof's own kernels meet, and could hide another's fault.
+        defects = () if settings.engine else settings.defects
         if defects is None:
             defects = tuple(d.name for d in known_defects() if d.applies_to(station.device))
         spent = time.monotonic() - self._started
@@ -157,12 +161,16 @@ def _name(nodeid: str) -> str:
 
 def _find_stations(settings: Settings, order: Order) -> tuple[list[Station], list[LossRecord]]:
     selectors = order.devices or (settings.device,)
-    timeout, as_device = settings.timeout, settings.as_device
+    timeout, as_device, engine = settings.timeout, settings.as_device, settings.engine
+    if engine and as_device:
+        raise InputError(NO_IMITATION)
     if not order.remotes:
-        found = (examine(selector, timeout, as_device) for selector in selectors)
+        found = (examine(selector, timeout, as_device, engine) for selector in selectors)
         distinct = {station.device: station for station in found}.values()
         return [station.staffed(order.workers, len(distinct)) for station in distinct], []
-    stations, absent = examine_remotes(order.remotes, selectors, timeout, as_device, order.workers)
+    stations, absent = examine_remotes(
+        order.remotes, selectors, timeout, as_device, order.workers, engine
+    )
     if not stations:
         raise DeviceError("\n".join(map(wording.lost, absent)))
     return stations, absent

@@ -33,7 +33,7 @@ class Shadow:
             }
             self._ledger.done(nodes)
             return None, ""
-        drifts = [_relative(y, values[name]) for name, y in snapshot.outputs.items()]
+        drifts = [relative(y, values[name]) for name, y in snapshot.outputs.items()]
         overflow = self._overflow(snapshot) if snapshot.placement.where != "host" else ""
         self._ledger.done(nodes)
         return max(drifts, default=None), overflow
@@ -73,7 +73,7 @@ def _peak(array: Array) -> float:
     return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
 
 
-def _relative(got: Array, due: Array) -> float:
+def relative(got: Array, due: Array) -> float:
     """The largest difference, over the largest magnitude that is due."""
     got, due = got.astype(np.float64), due.astype(np.float64)
     with np.errstate(invalid="ignore"):

@@ -102,6 +102,7 @@ def examine_remotes(
     timeout: float,
     as_device: str,
     workers: int | None,
+    engine: str = "",
 ) -> tuple[list[Station], list[LossRecord]]:
     """All boards try their devices at the same time. One that fails keeps no other from running."""
     remotes = list(dict.fromkeys(map(parse_remote, texts)))
@@ -118,7 +119,7 @@ def examine_remotes(
             try:
                 with errors.caught():
                     gateway = group.makegateway(remote.gateway)
-                asked.append((remote, errors, _call(gateway, "answer", own, timeout)))
+                asked.append((remote, errors, _call(gateway, "answer", own, timeout, engine)))
             except UNREACHED as error:
                 absent.append(LossRecord(remote.name, errors.explain(error), absent=True))
         for remote, errors, channel in asked:
@@ -160,12 +161,12 @@ def _call(gateway: execnet.Gateway, function: str, *arguments: object) -> execne
     return channel
 
 
-def answer(selectors: list[str], timeout: float) -> tuple[str, bytes]:
+def answer(selectors: list[str], timeout: float, engine: str) -> tuple[str, bytes]:
     """On the board: for each selector its station, or why there is none."""
     answers: list[Station | str] = []
     for selector in selectors:
         try:
-            answers.append(examine(selector, timeout))
+            answers.append(examine(selector, timeout, engine=engine))
         except (DeviceError, InputError) as error:
             answers.append(str(error))
     return version("clproof"), msgspec.json.encode(answers)

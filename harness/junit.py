@@ -90,12 +90,14 @@ def _cases_of_the_run(results: Results) -> list[TestCase]:
 
 def _test_case(test: TestRecord, results: Results) -> TestCase:
     case = TestCase(test.name.partition("/")[2], None, test.seconds, _summary(test, results))
-    if test.status in ("skipped", "out-of-time"):
+    if test.status in ("skipped", "unsupported", "out-of-time"):
         case.add_skipped_info(test.message)
     elif test.status == "failed":
         case.add_failure_info(test.message or "failed", failure_type="undetermined")
     elif test.status == "no-device":
         case.add_error_info("the device was lost", test.message, "environment")
+    elif test.status == "no-engine":
+        case.add_error_info("the engine cannot be used", test.message, "environment")
     elif test.status == "broken":
         case.add_error_info("clproof itself failed; this is no finding", test.message, "engine")
     return case
@@ -140,6 +142,8 @@ def _properties_of(run: RunRecord) -> dict[str, str]:
         "driver_library": run.device.library,
         "as_device": wording.imitated(run),
         "clproof": run.clproof,
+        "engine": run.engine.name if run.engine else "",
+        "engine_version": run.engine.version if run.engine else "",
         "profile": run.profile,
         "seed": str(run.seed),
         "kernel_overlay": run.kernel_overlay,

@@ -36,6 +36,10 @@ def folder_of(path: Path) -> Path:
 def report(paths: Sequence[Path], out: str | None, baseline: str | None) -> Exit:
     sources = {folder: load(folder) for folder in map(folder_of, paths)}
     results = merged(list(sources.values()))
+    if len(engines := {run.engine.name if run.engine else "clproof" for run in results.runs}) > 1:
+        raise InputError(
+            f"runs of {' and '.join(sorted(engines))} cannot be merged; try `clproof diff`"
+        )
     if baseline:
         chosen = None if baseline.lower() == "none" else read_baseline(Path(baseline))
         for run in results.runs:

@@ -11,7 +11,7 @@ def check_model(prover: Prover, case: ModelCase) -> ModelJudgement | None:
     outcomes: list[Outcome] = []
     prover.on_outcome = outcomes.append
     prover.check([case])
-    judgement = outcomes[0].judgement
+    judgement = outcomes[0].judgement if outcomes else None
     if not isinstance(judgement, ModelJudgement):
         return None
     prover.record.drift = [

@@ -8,14 +8,17 @@ from typing import Any
 
 from clproof.harness import record
 from clproof.harness.baseline import read_baseline
+from clproof.harness.engines.choosing import named
 from clproof.harness.errors import InputError
 from clproof.harness.record import Baseline, Results, Selection
 from clproof.harness.settings import DEFAULT_OUT, Settings
+from clproof.harness.suites import suites_for_other_engines
 
 _FLAGS = {
     "suites": "--suite",
     "keyword": "-k",
     "as_device": "--as-device",
+    "most_cases": "--cases",
     "defects": "--baseline none",
 }
 
@@ -46,6 +49,9 @@ def order_of(given: Mapping[str, Any]) -> tuple[Settings, Order]:
     if resume := bool(options.pop("resume", False) and path.is_file() and path.stat().st_size):
         options = _resumed(record.read(path), options, path.parent)
 
+    if options.get("engine"):
+        options["suites"] = suites_for_other_engines(options.get("suites", ()))
+
     def taken(*names: str) -> dict[str, Any]:
         return {name: options[name] for name in names if name in options}
 
@@ -65,6 +71,7 @@ def _resumed(earlier: Results, given: dict[str, Any], out: Path) -> dict[str, An
         "profile": run.profile,
         "suites": run.selection.suites,
         "keyword": run.selection.keyword,
+        "most_cases": run.most_cases,
         "shard": run.selection.shard,
         "as_device": run.device.imitation.selector if run.device.imitation else "",
         "defects": None if run.known_defects else (),
@@ -82,6 +89,8 @@ def _resumed(earlier: Results, given: dict[str, Any], out: Path) -> dict[str, An
     if remotes and "remotes" not in given:
         raise InputError(f"the run in {out} used {', '.join(remotes)}; pass --remote again")
     open_to_change: dict[str, Any] = {"timeout": run.timeout, "baseline": run.baseline}
+    if run.engine:
+        open_to_change["engine"] = named(run.engine)
     if not remotes and "remotes" not in given:
         open_to_change["devices"] = tuple(dict.fromkeys(r.device.selector for r in earlier.runs))
     return open_to_change | given | fixed

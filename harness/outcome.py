@@ -8,15 +8,16 @@ from clproof.engine.device import Device
 from clproof.engine.errors import DeviceLimitError, DriverError, HandleError, ImitatedRefusal
 from clproof.engine.process import Died, Hung
 from clproof.harness.case import Case, Judgement, Rule, Signature, Verdict, Violation
-from clproof.harness.errors import HarnessError
+from clproof.harness.errors import HarnessError, InputError
 from clproof.harness.known import Defect
+from clproof.harness.record import Placement
 from clproof.harness.trail import Trail
 
 HANG = Rule(
     "hang",
     "Every OpenCL call and kernel must finish. A timeout alone does not prove whose fault it is.",
 )
-NO_CRASH = "Valid OpenCL calls must not end the process."
+NO_CRASH = Case.survival
 SUCCEEDS = "A valid OpenCL call must succeed."
 _WITHIN_LIMITS = "A call must keep to the limits that the device reports."
 _BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
@@ -51,13 +52,21 @@ class Outcome:
     def fatal(self) -> bool:
         return any(failure.fatal for failure in (*self.failures.values(), *self.known.values()))
 
+    @property
+    def placement(self) -> Placement:
+        """Where another engine ran the case."""
+        launches = self.judgement.launches
+        return "unknown" if launches is None else "device" if launches else "host"
+
 
 def interpret(
     case: Case, reply: Any, device: Device, trail: Trail, output: str, defects: Sequence[Defect]
 ) -> Outcome:
     if isinstance(reply, DeviceLimitError):
         return Outcome(trail, unsupported=str(reply))
-    mishap = _mishap(reply, trail)
+    if isinstance(reply, InputError):
+        raise reply
+    mishap = _mishap(case, reply, trail)
     if mishap is None and isinstance(reply, Exception):
         raise HarnessError(f"{reply}\nwhile running:\n{case.describe()}")
     outcome = Outcome(trail, Judgement([mishap]) if mishap else case.judge(reply, device))
@@ -82,7 +91,7 @@ def interpret(
     return outcome
 
 
-def _mishap(reply: Any, trail: Trail) -> Violation | None:
+def _mishap(case: Case, reply: Any, trail: Trail) -> Violation | None:
     call = trail.call or "none"
     match reply:
         case Hung(seconds):
@@ -92,7 +101,7 @@ def _mishap(reply: Any, trail: Trail) -> Violation | None:
             # SIGKILL comes from outside, most often from the kernel when memory runs out.
             detail = f"the process died ({how}); last OpenCL call: {call}"
             verdict: Verdict | None = "environment" if how == "SIGKILL" else None
-            return Violation(Rule(how, NO_CRASH), detail, verdict=verdict)
+            return Violation(Rule(how, case.survival), detail, verdict=verdict)
         case ImitatedRefusal():
             return Violation(Rule(reply.status, _WITHIN_LIMITS), str(reply), verdict="engine")
         case DriverError():

@@ -75,7 +75,7 @@ def _cell(tests: Sequence[TestRecord], results: Results, tag: str) -> Cell:
     if found := [(results.standing(f, test), f.name) for test in tests for f in test.findings]:
         standing, name = min(found, key=lambda pair: pair[0] != "new")
         return Cell("✕", "new" if standing == "new" else "excused", title, name + tag)
-    if any(test.status in ("failed", "broken", "no-device") for test in tests):
+    if any(test.status in ("failed", "broken", "no-device", "no-engine") for test in tests):
         return Cell("!", "trouble", title)
     if any(known.seen for test in tests for known in test.known.values()):
         return Cell("✕", "excused", title, f"known{tag}")

@@ -16,6 +16,7 @@ from clproof.engine.device import DEVICE_VARIABLE
 from clproof.engine.errors import DeviceError
 from clproof.harness import wording
 from clproof.harness.controller import Controller, Parcel
+from clproof.harness.engines import EngineError
 from clproof.harness.errors import Exit, HarnessError, InputError
 from clproof.harness.known import known_defects
 from clproof.harness.prover import Prover
@@ -27,6 +28,7 @@ from clproof.harness.worker import Worker
 
 _PROVER = pytest.StashKey[Prover]()
 _OUT_OF_TIME = "the time budget was spent; --resume runs it"
+_UNSUPPORTED = "unsupported: "
 
 
 def install(config: pytest.Config) -> None:
@@ -35,6 +37,7 @@ def install(config: pytest.Config) -> None:
     if plugins.has_plugin("clproof"):
         return
     config.addinivalue_line("markers", "heavy: too much arithmetic for a simulated device")
+    config.addinivalue_line("markers", "own_engine: left out under --engine")
     set_hypothesis_home_dir(cache_dir() / "hypothesis")
     if hasattr(config, "workerinput"):
         settings = msgspec.json.decode(config.workerinput["clproof"], type=Settings)
@@ -64,7 +67,9 @@ class Runner:
     def prover(self, request: pytest.FixtureRequest) -> Prover:
         item, settings = request.node, self._settings
         device = settings.chosen or settings.device
-        self._worker = self._worker or Worker(device, settings.timeout, self._defects)
+        self._worker = self._worker or Worker(
+            device, settings.timeout, self._defects, engine=settings.engine
+        )
         if item.get_closest_marker("heavy") and self._worker.device.simulated:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))
@@ -81,6 +86,8 @@ class Runner:
         settings = self._settings
         # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
         real = [item for item in items if not item.name.endswith("_known[none]")]
+        if settings.engine:
+            real = list(filter(_suits_other_engines, real))
         names = {item: report_name(item.path, item.name) for item in real}
         due = set(shard_of(list(names.values()), *settings.shard)) - settings.finished
         items[:] = [item for item in real if names[item] in due]
@@ -105,6 +112,8 @@ class Runner:
         if record.findings:
             lines = [f"{f.name}: {wording.headline(f)}\n{f.case}" for f in record.findings]
             pytest.fail(printable("\n\n".join(lines)), pytrace=False)
+        if self._settings.engine and not record.judged:
+            pytest.skip(_why_unjudged(record))
         if record.unsupported and not record.cases:
             pytest.skip(record.notes[0])
         if not record.judged and not record.known:
@@ -126,6 +135,10 @@ class Runner:
             record.status, record.message = "no-device", str(error)
             report.clproof_device_lost = str(error)
             report.clproof_found_nothing = not record.findings
+        elif isinstance(error, EngineError):
+            record.status, record.message = "no-engine", str(error)
+        elif report.skipped and str(error).startswith(_UNSUPPORTED):
+            record.status, record.message = "unsupported", str(error)
         elif report.skipped and str(error) == _OUT_OF_TIME:
             record.status, record.message = "out-of-time", _OUT_OF_TIME
         elif error and not isinstance(error, pytest.fail.Exception | pytest.skip.Exception):
@@ -148,6 +161,21 @@ class Runner:
     def pytest_unconfigure(self) -> None:
         if self._worker:
             self._worker.close()
+
+
+def _suits_other_engines(item: pytest.Item) -> bool:
+    """They choose their own layout, arithmetic and buffers, so one such variant stands for all."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    own = {"layout": "image", "precision": "fp16-native", "guarding": "fenced"}
+    declared = item.get_closest_marker("own_engine") is not None
+    return not declared and all(given.get(name) != value for name, value in own.items())
+
+
+def _why_unjudged(record: TestRecord) -> str:
+    if record.cases:
+        return "nothing could be judged: ONNX leaves these results open, or their bound is too wide"
+    refusals = (note for note in record.notes if note.startswith(_UNSUPPORTED))
+    return next(refusals, next(iter(record.notes), "no case suits this engine"))
 
 
 def shard_of(names: list[str], number: int, count: int) -> list[str]:

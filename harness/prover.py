@@ -1,25 +1,30 @@
 """The `prover` fixture: what a test in a suite hands its cases to."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from hypothesis.errors import Unsatisfiable
 from hypothesis.strategies import SearchStrategy
 
 from clproof.engine.device import Device
 from clproof.harness.case import Case
 from clproof.harness.confirm import Confirmed, confirm
+from clproof.harness.engines.adapting import Unfit, whole, with_steps
 from clproof.harness.known import Defect
 from clproof.harness.outcome import Outcome
-from clproof.harness.record import Finding, KnownRecord, TestRecord
+from clproof.harness.record import EngineRecord, Finding, KnownRecord, TestRecord
 from clproof.harness.saved import case_files, fingerprint, load_cases
 from clproof.harness.search import Fault, Search
 from clproof.harness.settings import PROFILES, Settings, triage_seconds
 from clproof.harness.text import counted, slug
-from clproof.harness.triage.inquiry import triage
+from clproof.harness.triage.choosing import triage
 from clproof.harness.worker import Worker
 
 _MOST_NOTES = 20
+# Some engines name a kernel for its shapes.
+_MOST_KERNELS = 64
 
 
 class Prover:
@@ -30,7 +35,7 @@ class Prover:
         self.files: dict[str, dict[str, bytes]] = {}
         self.profile = PROFILES[settings.profile]
         self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
-        self._worker, self._scope = worker, scope
+        self._worker, self._scope, self._most_cases = worker, scope, settings.most_cases
         self._seeds = hashlib.sha256(f"{settings.seed} {record.name}".encode())
 
     @property
@@ -44,13 +49,29 @@ class Prover:
 
     def search(self, strategy: SearchStrategy[Case], examples: int) -> None:
         """Run `examples` generated cases in the quick profile, and more in others."""
+        examples = min(examples * self.profile.effort, self._most_cases or sys.maxsize)
+        if self._worker.engine:
+            strategy = strategy.map(self._adapted).filter(bool).map(lambda cases: cases[0])
         with self._searching() as search:
-            search.generate(strategy, examples * self.profile.effort, self.next_seed())
+            try:
+                search.generate(strategy, examples, self.next_seed())
+            except Unsatisfiable:
+                if not self._worker.engine:
+                    raise
 
     def check(self, cases: Iterable[Case]) -> None:
         """Run given cases. Only those that can shrink themselves are shrunk."""
         with self._searching() as search:
-            search.check(cases)
+            search.check(each for case in cases for each in self._adapted(case, with_steps))
+
+    def _adapted(
+        self, case: Case, adapt: Callable[[Case, EngineRecord | None], Iterable[Case]] = whole
+    ) -> list[Case]:
+        try:
+            return list(adapt(case, self._worker.engine_record))
+        except Unfit as unfit:
+            self.note(f"left out: {unfit}")
+            return []
 
     def recheck(self, defect: Defect) -> None:
         """Run a known defect's saved case, to learn whether it still shows."""
@@ -66,14 +87,18 @@ class Prover:
         record, judgement = self.record, outcome.judgement
         if outcome.unsupported:
             record.unsupported += 1
-            self.note(f"not run: {outcome.unsupported}")
+            self.note(
+                f"{'unsupported' if self._worker.engine else 'not run'}: {outcome.unsupported}"
+            )
             return
         record.cases += 1
+        if self._worker.engine:
+            record.ran_on[outcome.placement] = record.ran_on.get(outcome.placement, 0) + 1
         record.judged += judgement.judged
         record.unjudged += judgement.unjudged
         record.share = max(record.share, judgement.share)
         record.figures |= judgement.figures
-        record.kernels = sorted({*record.kernels, *outcome.trail.kernels})
+        record.kernels = sorted({*record.kernels, *outcome.trail.kernels})[:_MOST_KERNELS]
         for text in judgement.notes:
             self.note(text)
         for name in outcome.known:

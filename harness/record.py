@@ -21,11 +21,14 @@ from clproof.harness.errors import Exit, InputError
 from clproof.harness.suites import scope_of
 from clproof.harness.text import slug
 
-FORMAT = 2
+FORMAT = 3
 RESULTS_FILE = "results.jsonl"
 FINGERPRINT_TEST = "device/probe[fingerprint]"
 
-Status: TypeAlias = Literal["passed", "failed", "skipped", "no-device", "broken", "out-of-time"]
+Status: TypeAlias = Literal[
+    "passed", "failed", "skipped", "unsupported", "no-device", "no-engine", "broken", "out-of-time"
+]
+Placement: TypeAlias = Literal["device", "host", "unknown"]
 Mark: TypeAlias = Literal["Fail", "Crash", "Timeout", "Flake"]
 Standing: TypeAlias = Literal["new", "known", "flake"]
 Model: TypeAlias = tuple[str, str, str, str]
@@ -33,7 +36,16 @@ Model: TypeAlias = tuple[str, str, str, str]
 
 # By chance alone, a search misses a fault that it meets five times on average in under 1% of runs.
 _RARE_BELOW = 5
-_GRAVITY = ("out-of-time", "skipped", "passed", "failed", "no-device", "broken")
+_GRAVITY = (
+    "out-of-time",
+    "skipped",
+    "unsupported",
+    "passed",
+    "failed",
+    "no-device",
+    "no-engine",
+    "broken",
+)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -122,6 +134,20 @@ class DeviceRecord(msgspec.Struct, frozen=True):
         return name, slug(name, self.driver_version), slug(name, digest)
 
 
+class EngineRecord(msgspec.Struct, frozen=True):
+    """Someone else's engine. `name` is what `--engine` takes; for a command, only `exec`."""
+
+    name: str
+    version: str
+    halves: bool = False
+    """Whether it can be asked to compute floats in halves."""
+    watched: bool = False
+    """Whether its OpenCL calls are seen."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
 class Expected(msgspec.Struct, frozen=True):
     """A line of a baseline, and the comments above it."""
 
@@ -179,10 +205,16 @@ class RunRecord(_Line, tag="run"):
     selection: Selection | None = None
     baseline: Baseline | None = None
     known_defects: bool = True
+    engine: EngineRecord | None = None
+    """None for clproof's own."""
+    most_cases: int | None = None
 
 
 class TestRecord(_Line, tag="test"):
-    """`broken` is a failure of clproof's own; `no-device` means that the device was lost."""
+    """`broken` is a failure of clproof's own; `no-device` means that the device was lost.
+
+    Another engine may refuse all cases, which is `unsupported`, or break its protocol: `no-engine`.
+    """
 
     __test__ = False
 
@@ -204,10 +236,12 @@ class TestRecord(_Line, tag="test"):
     """For a model: each of its steps, in order."""
     run: int = 0
     """Which of the record's `run` lines it belongs to."""
+    ran_on: dict[Placement, int] = {}
+    """Of another engine: how many cases ran where."""
 
     @property
     def finished(self) -> bool:
-        return self.status in ("passed", "failed", "skipped")
+        return self.status in ("passed", "failed", "skipped", "unsupported")
 
     @property
     def suite(self) -> str:
@@ -336,6 +370,8 @@ class Results:
             return Exit.INTERRUPTED
         if self.count("broken") or self.end.error:
             return Exit.OWN_FAILURE
+        if self.count("no-engine"):
+            return Exit.USAGE
         unexplained = any(test.status == "failed" and not test.findings for test in self.tests)
         if unexplained or self.findings_that_are("new"):
             return Exit.FINDINGS

@@ -112,6 +112,8 @@ class Recorder:
             selection=self._order.selection,
             baseline=self._order.baseline,
             known_defects=settings.defects is None,
+            engine=station.engine,
+            most_cases=settings.most_cases,
         )
 
 
@@ -124,6 +126,9 @@ def _mismatch(earlier: Results, stations: Sequence[Station]) -> str:
     pairs = [(r, s) for r in earlier.runs for s in stations if r.device.model == s.record.model]
     if not pairs:
         return f"it was on {earlier.run.device.description}, not on {stations[0].device}"
+    for run, station in pairs:
+        if run.engine != station.engine:
+            return f"its engine was {run.engine or 'clproof'}, not {station.engine or 'clproof'}"
     if any(bool(run.kernel_overlay) != bool(station.kernel_overlay) for run, station in pairs):
         return "only one of the two replaces clproof's kernels"
     return ""

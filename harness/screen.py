@@ -73,6 +73,8 @@ class Screen:
         self.say()
         self._suites(results)
         status, run = results.exit_status(), results.run
+        if run.engine and (places := wording.engine_tally(results.tests)):
+            self.say(f"  {places}")
         seconds = f" in {results.end.seconds:.0f} s" if results.end else ""
         self.say(f"JUnit: {PurePath(run.out, JUNIT_FILE)}")
         self.say(f"Page:  {PurePath(run.out, PAGE_FILE)}")
@@ -121,7 +123,11 @@ class Screen:
             self.say(indent(wording.labelled(fields), "  "))
 
     def _troubles(self, results: Results) -> None:
-        causes = {"broken": "clproof itself failed", "no-device": "the device was lost"}
+        causes = {
+            "broken": "clproof itself failed",
+            "no-device": "the device was lost",
+            "no-engine": "the engine could not be used",
+        }
         for status, cause in causes.items():
             if tests := [test for test in results.tests if test.status == status]:
                 self.say(f"\n{cause} in {counted(len(tests), 'test')}; the first:", "bold red")
@@ -130,9 +136,12 @@ class Screen:
             self.say(f"\n{wording.lost(loss)}", "bold red" if loss.absent else "yellow")
         if not results.complete:
             self.say(f"\n{wording.unfinished(results)}", "bold red")
-        elif results.exit_status() == Exit.USAGE:
+        elif results.exit_status() == Exit.USAGE and not results.count("no-engine"):
             cause = results.tests[0].message if results.tests else "the shard is empty"
-            self.say(f"\nno test ran: {cause}", "bold red")
+            self.say(
+                f"\n{'nothing was judged' if results.run.engine else 'no test ran'}: {cause}",
+                "bold red",
+            )
 
     def _suites(self, results: Results) -> None:
         tags = results.tags()

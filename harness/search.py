@@ -130,7 +130,8 @@ class Search:
             kept = self._sightings.setdefault(signature, {})
             known = kept.get(case.traits())
             if known is None or size < known.size:
-                kept[case.traits()] = Sighting(case, size, failure, earlier, self._round)
+                round_ = self._round if case.shrunk_by_hypothesis else None
+                kept[case.traits()] = Sighting(case, size, failure, earlier, round_)
             if len(kept) > _MOST_SIGHTINGS_KEPT:
                 del kept[max(kept, key=lambda traits: kept[traits].rank)]
         if outcome.failures and outcome.judgement.narrowed:

@@ -42,6 +42,10 @@ class Settings(msgspec.Struct, frozen=True):
     as_device: str = ""
     chosen: Device | None = None
     """What the controller made of those two."""
+    engine: str = ""
+    """What `--engine` chose, if that is not clproof's own."""
+    most_cases: int | None = None
+    """For each search."""
     profile: str = "quick"
     seed: int = msgspec.field(default_factory=lambda: secrets.randbelow(2**32))
     timeout: float = DEFAULT_TIMEOUT

@@ -14,8 +14,8 @@ from clproof.engine.device import DEVICE_VARIABLE, Device
 from clproof.engine.diagnosis import Problem
 from clproof.engine.discovery import survey
 from clproof.harness.errors import InputError
-from clproof.harness.record import DeviceRecord
-from clproof.harness.worker import usable_device
+from clproof.harness.record import DeviceRecord, EngineRecord
+from clproof.harness.worker import usable_device, usable_engine
 from clproof.kernels import OVERLAY_VARIABLE
 
 # Each worker has a context of its own, and a small board's memory goes quickly.
@@ -35,6 +35,7 @@ class Station(msgspec.Struct, frozen=True):
     gateway: str = "popen"
     """As execnet specifies one."""
     workers: int = 1
+    engine: EngineRecord | None = None
 
     def __str__(self) -> str:
         return f"{self.remote or self.host}, device {self.device.selector}"
@@ -60,18 +61,20 @@ class Station(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, workers=asked or max(1, cores // devices))
 
 
-def examine(selector: str, timeout: float, as_device: str = "") -> Station:
+def examine(selector: str, timeout: float, as_device: str = "", engine: str = "") -> Station:
     """A device of this machine, once it has run a kernel."""
     overlay = os.environ.get(OVERLAY_VARIABLE, "")
     if overlay and not Path(overlay).is_dir():
         raise InputError(f"{OVERLAY_VARIABLE} names {overlay}, which is not a folder")
+    device = usable_device(selector or os.environ.get(DEVICE_VARIABLE, ""), timeout, as_device)
     return Station(
-        device=usable_device(selector or os.environ.get(DEVICE_VARIABLE, ""), timeout, as_device),
+        device=device,
+        engine=usable_engine(device, engine, timeout),
         host=platform.node(),
         cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1,
         command=_own_command(),
         clproof=version("clproof"),
-        kernel_overlay=overlay,
+        kernel_overlay="" if engine else overlay,
         problems=[problem for problem in survey().problems if problem.cause != "no-icd-file"],
     )
 

@@ -8,14 +8,14 @@ from clproof.harness.cases.model import ModelJudgement, StepReport
 from clproof.harness.screen import Screen
 from clproof.harness.text import counted
 
-_NAME_WIDTH = 34
+NAME_WIDTH = 34
 _MOST_LISTED = 5
 
 
 def show_steps(screen: Screen, judgement: ModelJudgement, precision: str) -> None:
     steps = list(enumerate(judgement.steps, 1))
     screen.say(
-        f"\n{'step':>5}  {'node':{_NAME_WIDTH}}  {'ran in':6}  {'bound':>6}  {'drift':>7}  ops"
+        f"\n{'step':>5}  {'node':{NAME_WIDTH}}  {'ran in':6}  {'bound':>6}  {'drift':>7}  ops"
     )
     for number, step in steps:
         if step.why != ON_SHAPES or step.wrong:
@@ -57,14 +57,16 @@ def _named(number: int, step: StepReport) -> str:
     return f"step {number} ({step.ops[0] if step.ops else 'the layout of'} {step.name!r})"
 
 
+def shortened(name: str) -> str:
+    return name if len(name) <= NAME_WIDTH else f"...{name[3 - NAME_WIDTH :]}"
+
+
 def _row(number: int, step: StepReport) -> str:
-    name = step.name if len(step.name) <= _NAME_WIDTH else f"...{step.name[3 - _NAME_WIDTH :]}"
+    name = shortened(step.name)
     bound = "WRONG" if step.wrong else f"{step.share:.0%}" if step.judged else "-"
     drift = "-" if step.drift is None else f"{step.drift:.1e}" if step.drift else "0"
     ops = "+".join(step.ops) or "change of layout"
     marks = ["overflows in fp16"] * bool(step.overflow)
     marks += [f"{step.unjudged:,} unjudged"] * bool(step.unjudged)
     remark = f" ({', '.join(marks)})" if marks else ""
-    return (
-        f"{number:5}  {name:{_NAME_WIDTH}}  {step.where:6}  {bound:>6}  {drift:>7}  {ops}{remark}"
-    )
+    return f"{number:5}  {name:{NAME_WIDTH}}  {step.where:6}  {bound:>6}  {drift:>7}  {ops}{remark}"

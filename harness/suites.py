@@ -4,9 +4,17 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 
+from clproof.harness.errors import InputError
+
 REGRESSIONS = "regressions"
 _DOWNLOADS = "models"
 """The suite that runs only when it is named."""
+_OF_THE_DRIVER = "tests the driver with clproof's own kernels and calls"
+_NOT_FOR_OTHER_ENGINES = {
+    **dict.fromkeys(("compiler", "device", "math", "memory"), _OF_THE_DRIVER),
+    "lifetime": "tests clproof's own tensors",
+    "runtime": "tests clproof's own caches, tuner and choice of device",
+}
 
 
 def package_folder(package: str) -> Path:
@@ -20,6 +28,14 @@ def package_folder(package: str) -> Path:
 def suite_paths() -> dict[str, Path]:
     modules = sorted(package_folder("conformance").glob("test_*.py"))
     return {suite_of(path): path for path in modules} | {REGRESSIONS: package_folder(REGRESSIONS)}
+
+
+def suites_for_other_engines(named: Sequence[str]) -> tuple[str, ...]:
+    for suite in named:
+        if why := _NOT_FOR_OTHER_ENGINES.get(suite):
+            raise InputError(f"the {suite} suite {why}, and runs no model; run it without --engine")
+    usual = (suite for suite in suite_paths() if suite not in (_DOWNLOADS, *_NOT_FOR_OTHER_ENGINES))
+    return tuple(named or usual)
 
 
 def pytest_arguments(suites: Sequence[str], keyword: str) -> list[str]:

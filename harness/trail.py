@@ -46,6 +46,13 @@ class TrailWriter:
             _remember(self._trail.options, subject.options)
         self._publish()
 
+    def saw(self, call: str, kernel: str, remark: str) -> None:
+        """A call that another engine makes."""
+        self._trail.call = f"{call}{kernel and ' of '}{kernel[:_LONGEST_TEXT]}{remark}"
+        if kernel:
+            _remember(self._trail.kernels, kernel)
+        self._publish()
+
     def _publish(self) -> None:
         # Two slots take turns, so that a crash in mid-write leaves the other one whole.
         slot = 1 - self._memory[0]

@@ -1,23 +1,64 @@
 """The words that every report shares."""
 
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from textwrap import indent
 
 from clproof.engine.diagnosis import Problem
+from clproof.harness.case import Verdict
 from clproof.harness.errors import Exit
-from clproof.harness.record import Finding, KnownRecord, LossRecord, Results, RunRecord, TestRecord
+from clproof.harness.record import (
+    EngineRecord,
+    Finding,
+    KnownRecord,
+    LossRecord,
+    Placement,
+    Results,
+    RunRecord,
+    TestRecord,
+)
 from clproof.harness.settings import DEFAULT_TIMEOUT
 from clproof.harness.text import counted, one_line
 
 FINDINGS_FOLDER = "findings"
-VERDICTS = {
+_VERDICTS = {
     "driver": "the OpenCL calls are valid, and the driver breaks the rule",
-    "engine": "clproof's engine is at fault, not the driver",
+    "engine": "{engine} is at fault, not the driver",
     "environment": "the machine lacks something, such as memory",
-    "undetermined": "this alone does not tell the driver from clproof's engine",
+    "undetermined": "this alone does not tell the driver from {engine}",
 }
+_PLACEMENTS: dict[Placement, str] = {
+    "device": "ran on the device",
+    "host": "did not run on the device",
+    "unknown": "not known to have run on the device",
+}
+
+
+def verdict(name: Verdict, run: RunRecord) -> str:
+    return _VERDICTS[name].format(engine=run.engine or "clproof's engine")
+
+
+def tested(device: str, engine: EngineRecord | None) -> str:
+    return f"{device}, through {engine}" if engine else device
+
+
+def ran_on(counts: Mapping[Placement, int]) -> str:
+    """Where another engine ran its cases."""
+    return "; ".join(
+        f"{text}: {counted(counts[place], 'case')}"
+        for place, text in _PLACEMENTS.items()
+        if counts.get(place)
+    )
+
+
+def engine_tally(tests: Sequence[TestRecord]) -> str:
+    places = sum((Counter(test.ran_on) for test in tests), Counter[Placement]())
+    refused = sum(test.unsupported for test in tests)
+    return "; ".join(
+        filter(None, [ran_on(places), f"unsupported: {counted(refused, 'case')}" * bool(refused)])
+    )
 
 
 def headline(finding: Finding) -> str:
@@ -35,7 +76,9 @@ def problems(results: Results) -> list[Problem]:
 
 
 def devices(results: Results) -> str:
-    return " and ".join(dict.fromkeys(run.device.description for run in results.runs))
+    return " and ".join(
+        dict.fromkeys(tested(run.device.description, run.engine) for run in results.runs)
+    )
 
 
 def station(run: RunRecord) -> str:
@@ -69,7 +112,8 @@ def replay_command(name: str, run: RunRecord) -> str:
     timeout = ["--timeout", f"{run.timeout:g}"] if run.timeout != DEFAULT_TIMEOUT else []
     imitation = run.device.imitation
     limits = ["--as-device", imitation.selector] if imitation else []
-    words = ["replay", str(folder), "--device", run.device.selector, *limits, *timeout]
+    command = ["--engine", "exec:COMMAND"] if run.engine and run.engine.name == "exec" else []
+    words = ["replay", str(folder), "--device", run.device.selector, *limits, *command, *timeout]
     remarks = "  # imitates only its limits" * bool(imitation)
     if run.remote:
         remarks += f"  # on {run.remote}, with the finding's folder copied there"
@@ -97,16 +141,18 @@ def finding_fields(name: str, finding: Finding, test: TestRecord, run: RunRecord
         * bool(finding.wrong),
         "Seen": f"in {counted(finding.seen, 'case')} of {test.name}, seed {run.seed}",
         "Again": repeats(finding),
-        "Verdict": f"{finding.verdict}: {VERDICTS[finding.verdict]}",
+        "Verdict": f"{finding.verdict}: {verdict(finding.verdict, run)}",
         "Tried": table(finding.evidence),
         "repro.c": finding.reproducer,
+        "Engine": str(run.engine or ""),
         "Device": f"{run.device.name} ({run.device.platform}, {run.device.version})",
         "Board": run.remote,
         "Driver": run.device.driver_version,
         "Limits": imitated(run),
-        "Options": "\n".join(finding.options) or "no program was built",
+        "Options": "\n".join(finding.options) or "no program was built" * (not run.engine),
         "Kernels": run.kernel_overlay and f"not clproof's own: from {run.kernel_overlay}",
         "Printed": finding.output,
+        "Model": "model.onnx and test_data_set_0/, as in ONNX's own tests" * bool(run.engine),
         "Replay": replay_command(name, run),
     }
 
@@ -141,6 +187,8 @@ def test_summary(test: TestRecord) -> str:
         f"{counted(test.cases, 'case')}; {test.judged:,} results judged, {test.unjudged:,} "
         f"unjudged; at most {test.share:.0%} of the allowed error used"
     ]
+    if test.ran_on:
+        lines.append(engine_tally([test]))
     if test.kernels:
         lines.append(f"kernels: {', '.join(test.kernels)}")
     lines += [f"{name}: {value}" for name, value in test.figures.items()]

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Self
 
@@ -16,20 +16,26 @@ from clproof.engine.imitation import find_imitation, imitating
 from clproof.engine.process import Died, Hung
 from clproof.harness.case import Case, Signature
 from clproof.harness.cases.smoke import SmokeCase
+from clproof.harness.engines import EngineError
 from clproof.harness.errors import InputError
 from clproof.harness.known import Defect
 from clproof.harness.outcome import HANG, Outcome, interpret
 from clproof.harness.process import TrailedChild
+from clproof.harness.record import EngineRecord
 from clproof.harness.trail import Trail
 
 _START_SECONDS = 60
 _HISTORY_CASES = 256
 _HISTORY_BYTES = 64 << 20
 _LEAST_PATIENCE = 1.0
+NO_IMITATION = "--as-device limits only clproof's own engine, so it does not go with --engine"
 
 
 class Worker:
-    """With `cold`, the driver starts from an empty cache, which cannot be what is damaged."""
+    """With `cold`, the driver starts from an empty cache, which cannot be what is damaged.
+
+    `engine` is what `--engine` chose, if that is not clproof's own.
+    """
 
     def __init__(
         self,
@@ -38,11 +44,14 @@ class Worker:
         defects: Sequence[Defect] = (),
         *,
         cold: bool = False,
+        engine: str = "",
+        environment: Mapping[str, str] = {},
     ) -> None:
         self.listing = survey().select(device) if isinstance(device, str) else device
-        self.timeout, self.defects = timeout, defects
+        self.timeout, self.defects, self.engine = timeout, defects, engine
+        self._engine_record: EngineRecord | None = None
         self._resources = ExitStack()
-        self._environment: dict[str, str] = {}
+        self._environment = dict(environment)
         if cold or "POCL_CACHE_DIR" not in os.environ:
             folder = self._resources.enter_context(driver_cache(cold=cold))
             self._environment["POCL_CACHE_DIR"] = str(folder)
@@ -53,6 +62,12 @@ class Worker:
     @property
     def device(self) -> Device:
         return self._started()[1]
+
+    @property
+    def engine_record(self) -> EngineRecord | None:
+        if self.engine and not self._engine_record:
+            self._started()
+        return self._engine_record
 
     @property
     def history(self) -> tuple[Case, ...]:
@@ -118,7 +133,10 @@ class Worker:
         if self._running is None:
             child = TrailedChild(self._environment)
             try:
-                self._running = child, _greet(child, self.listing, self.timeout)
+                device = _greet(child, self.listing, self.timeout)
+                if self.engine:
+                    self._engine_record = _start_engine(child, self.engine, self.timeout)
+                self._running = child, device
             finally:
                 if self._running is None:
                     child.stop()
@@ -151,3 +169,25 @@ def _greet(child: TrailedChild, listing: Listing, timeout: float) -> Device:
     if isinstance(reply, Exception):
         raise reply
     return reply
+
+
+def _start_engine(child: TrailedChild, engine: str, timeout: float) -> EngineRecord:
+    reply = child.ask(engine, lambda waited: waited > max(timeout, _START_SECONDS))
+    if isinstance(reply, Died | Hung):
+        how = f"crashed ({reply.how})" if isinstance(reply, Died) else "hung"
+        reply = EngineError(f"the engine {engine} {how} as it started")
+    if isinstance(reply, EngineError):
+        raise EngineError(f"{reply}\n{child.output()}".strip())
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def usable_engine(device: Device, engine: str, timeout: float) -> EngineRecord | None:
+    """Another engine's name and version, once it has started on this device."""
+    if not engine:
+        return None
+    if device.imitation:
+        raise InputError(NO_IMITATION)
+    with Worker(device, timeout, engine=engine) as worker:
+        return worker.engine_record

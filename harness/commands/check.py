@@ -9,6 +9,7 @@ from clproof.engine.storage import Layout, Precision
 from clproof.harness.commands.options import (
     as_device_option,
     device_option,
+    engine_option,
     model_options,
     timeout_option,
 )
@@ -20,6 +21,7 @@ from clproof.harness.settings import DEFAULT_OUT, Settings
 @model_options
 @device_option
 @as_device_option
+@engine_option
 @click.option(
     "--out", metavar="DIR", default=DEFAULT_OUT, show_default=True, help="For the results."
 )
@@ -30,9 +32,10 @@ def check(
     files: tuple[str, ...],
     precision: Precision,
     layout: Layout,
+    engine: str | None,
     **settings: Any,
 ) -> Exit:
     """Judge each step of an ONNX model, and save the first bad one as a finding."""
     from clproof.harness.check import check
 
-    return check(model, shapes, files, precision, layout, Settings(**settings))
+    return check(model, shapes, files, precision, layout, Settings(engine=engine or "", **settings))

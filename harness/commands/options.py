@@ -32,6 +32,20 @@ as_device_option = click.option(
     default="",
     help=f"Keep to another device's limits: {', '.join(SHIPPED)}, or one in clinfo's output.",
 )
+
+
+def _engine(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    from clproof.harness.engines.choosing import normalised
+
+    return None if value is None else normalised(value)
+
+
+engine_option = click.option(
+    "--engine",
+    metavar="NAME",
+    callback=_engine,
+    help="Test another engine: opencv, tinygrad, onnxruntime, a plug-in's name, or exec:COMMAND.",
+)
 timeout_option = click.option(
     "--timeout",
     metavar="SECONDS",

@@ -4,7 +4,12 @@ from pathlib import Path
 
 import click
 
-from clproof.harness.commands.options import as_device_option, device_option, timeout_option
+from clproof.harness.commands.options import (
+    as_device_option,
+    device_option,
+    engine_option,
+    timeout_option,
+)
 from clproof.harness.errors import Exit
 
 
@@ -12,6 +17,7 @@ from clproof.harness.errors import Exit
 @click.argument("folder", metavar="FINDING_DIR", type=click.Path(path_type=Path))
 @device_option
 @as_device_option
+@engine_option
 @timeout_option
 @click.option(
     "--triage",
@@ -20,8 +26,10 @@ from clproof.harness.errors import Exit
     type=click.Path(file_okay=False, path_type=Path),
     help="If it fails, also find out whose fault that is, and write repro.c into DIR.",
 )
-def replay(folder: Path, device: str, as_device: str, timeout: float, out: Path | None) -> Exit:
-    """Run a finding's saved case again. The status is 1 if it fails."""
+def replay(
+    folder: Path, device: str, as_device: str, engine: str | None, timeout: float, out: Path | None
+) -> Exit:
+    """Run a finding's saved case again, by default on its own engine. Status 1 if it fails."""
     from clproof.harness.replay import replay
 
-    return replay(folder, device, timeout, as_device, out)
+    return replay(folder, device, timeout, as_device, out, engine)

@@ -8,7 +8,12 @@ import click
 from click.core import ParameterSource
 
 from clproof.engine.device import DEVICE_VARIABLE
-from clproof.harness.commands.options import DEVICE_HELP, as_device_option, timeout_option
+from clproof.harness.commands.options import (
+    DEVICE_HELP,
+    as_device_option,
+    engine_option,
+    timeout_option,
+)
 from clproof.harness.errors import Exit
 from clproof.harness.settings import DEFAULT_OUT, PROFILES
 from clproof.harness.suites import suite_paths
@@ -57,6 +62,7 @@ def _named(value: str) -> str:
     "the tests, and each model gets them all.",
 )
 @as_device_option
+@engine_option
 @click.option(
     "--suite",
     "suites",
@@ -68,6 +74,13 @@ def _named(value: str) -> str:
     "-k", "keyword", metavar="EXPR", default="", help="Run only tests that match, as in pytest."
 )
 @click.option("--profile", type=click.Choice(list(PROFILES)), default="quick", show_default=True)
+@click.option(
+    "--cases",
+    "most_cases",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Generate at most this many cases in each test.",
+)
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Default: a new one.")
 @click.option(
     "-n",

@@ -123,7 +123,7 @@ class _Inquiry:
         if self._failure.fatal and other.kind != "cpu":
             return "not tried: a crash could take down a device that was not asked for"
         ran = program.run(other, self._patience)
-        if _related(other, device):
+        if related(other, device):
             return f"{ran} (a related driver)"
         self._evidence.unrelated.append(ran)
         return str(ran)
@@ -173,7 +173,7 @@ def _same_driver(other: Listing, device: Listing) -> bool:
     return (other.library, other.name) == (device.library, device.name)
 
 
-def _related(other: Listing, device: Listing) -> bool:
+def related(other: Listing, device: Listing) -> bool:
     """One vendor's drivers share code, and so do all that are built on PoCL."""
     if "PoCL" in other.version or "PoCL" in device.version:
         return "PoCL" in other.version and "PoCL" in device.version

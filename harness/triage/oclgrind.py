@@ -57,11 +57,19 @@ def find_oclgrind(like: Listing) -> Listing | None:
 def simulate(
     program: Reproducer, steps: Sequence[Step], oclgrind: Listing, like: Device, seconds: float
 ) -> Simulated:
-    """Unoptimised: an optimiser hides faults, and makes code that Oclgrind's checks die of."""
-    # It calls all of an image or a sub-buffer uninitialised. There, unset variables get junk.
+    # It calls all of an image or a sub-buffer uninitialised.
     blind = any(step.function in ("create_image", "clCreateSubBuffer") for step in steps)
     (log := program.folder / "oclgrind.log").write_bytes(b"")
-    settings = {
+    ran = program.run(oclgrind, seconds, settings(log, like, blind=blind))
+    return Simulated(ran, *complaint_in(log))
+
+
+def settings(log: Path, like: Device, *, blind: bool) -> dict[str, str]:
+    """Unoptimised: an optimiser hides faults, and makes code that Oclgrind's checks die of.
+
+    With `blind`, it does not look for uninitialised values, and unset variables get junk.
+    """
+    values = {
         "LOG": log,
         "DATA_RACES": 1,
         "UNINITIALIZED": int(not blind),
@@ -70,7 +78,11 @@ def simulate(
         "MAX_WGSIZE": like.max_group_size,
         "LOCAL_MEM_SIZE": like.local_memory,
     }
-    ran = program.run(oclgrind, seconds, {f"OCLGRIND_{k}": str(v) for k, v in settings.items()})
+    return {f"OCLGRIND_{name}": str(value) for name, value in values.items()}
+
+
+def complaint_in(log: Path) -> tuple[str, bool]:
+    """The gravest complaint about a kernel, and whether it is proof."""
     reports = re.split(r"\n(?=\S)", log.read_text(errors="replace").strip())
     about_kernels = [report for report in reports if "Kernel: " in report]
     proofs = [report for report in about_kernels if _PROOF.search(report.partition("\n")[0])]
@@ -79,5 +91,5 @@ def simulate(
         places = [
             place.replace("Kernel: ", "in ").replace("At", "at") for place in _PLACE.findall(report)
         ]
-        return Simulated(ran, printable(" ".join([*what.split(), *places[:2]])), bool(proofs))
-    return Simulated(ran)
+        return printable(" ".join([*what.split(), *places[:2]])), bool(proofs)
+    return "", False

@@ -1,0 +1,140 @@
+"""Shrink a failing model in few tries, since an engine may compile anew for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import checker, shape_inference
+
+from clproof.harness.engines.preparing import Feeds, assembled, constants_of, prepared
+from clproof.reference import evaluate
+from clproof.reference.shapes import Array
+
+_FEW = 4
+
+
+@dataclass(frozen=True)
+class _Draft:
+    like: onnx.ModelProto
+    nodes: list[onnx.NodeProto]
+    feeds: Feeds
+    constants: Feeds
+    outputs: list[str]
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto, feeds: Feeds) -> "_Draft":
+        outputs = [y.name for y in model.graph.output]
+        return cls(model, list(model.graph.node), feeds, constants_of(model), outputs)
+
+    @property
+    def tensors(self) -> Feeds:
+        return self.feeds | self.constants
+
+    def built(self) -> tuple[onnx.ModelProto, Feeds]:
+        return assembled(self.like, self.nodes, self.feeds, self.constants, self.outputs)
+
+    def mapped(self, change: Callable[[Array], Array], only: str | None = None) -> "_Draft":
+        feeds, constants = (
+            {name: np.asarray(change(x)) if only in (None, name) else x for name, x in own.items()}
+            for own in (self.feeds, self.constants)
+        )
+        return replace(self, feeds=feeds, constants=constants)
+
+
+def shrink(
+    model: onnx.ModelProto, feeds: Feeds, fails: Callable[[onnx.ModelProto, Feeds], bool]
+) -> None:
+    """Each candidate is valid by the reference and by ONNX's checker, and simpler than the last."""
+    draft, tried = _Draft.of(model, feeds), {_digest(model, feeds)}
+
+    def is_new_and_fails(candidate: tuple[onnx.ModelProto, Feeds] | None) -> bool:
+        if not candidate or (digest := _digest(*candidate)) in tried:
+            return False
+        tried.add(digest)
+        return fails(*candidate)
+
+    for steps in (_fewer_nodes, _shorter, _plainer_node, _shorter, _plainer_numbers):
+        while simpler := next(filter(is_new_and_fails, map(_valid, steps(draft))), None):
+            draft = _Draft.of(*simpler)
+
+
+def _digest(model: onnx.ModelProto, feeds: Feeds) -> int:
+    return hash((model.SerializeToString(), *(x.tobytes() for x in feeds.values())))
+
+
+def _valid(draft: _Draft) -> tuple[onnx.ModelProto, Feeds] | None:
+    try:
+        model, feeds = prepared(*draft.built())
+        shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return None
+    except (checker.ValidationError, shape_inference.InferenceError):
+        return None
+    return model, feeds
+
+
+def _fewer_nodes(draft: _Draft) -> Iterator[_Draft]:
+    count = len(draft.nodes)
+    if len(draft.outputs) > 1 and count > 1:
+        yield from (replace(draft, outputs=[name]) for name in draft.outputs)
+    sizes = sorted({*range(1, min(count, _FEW)), count // 2, count - 1} - {0})
+    for size in sizes:
+        yield replace(draft, outputs=[draft.nodes[size - 1].output[0]])
+    for size in sizes:
+        # The last nodes, fed with what the reference makes of the others.
+        head, tail = draft.nodes[:-size], draft.nodes[-size:]
+        read = {name for node in tail for name in node.input if name} | {*draft.outputs}
+        made = [name for node in head for name in node.output if name in read]
+        if made and not {*made} & {*draft.outputs}:
+            values = evaluate(*replace(draft, outputs=made).built())
+            yield replace(draft, nodes=tail, feeds=draft.feeds | values)
+
+
+def _shorter(draft: _Draft) -> Iterator[_Draft]:
+    """Axes of one length often belong together, and a shape among the constants may name it."""
+    tensors = draft.tensors
+    for length in sorted({n for x in tensors.values() for n in x.shape if n > 1}, reverse=True):
+        places = [
+            (name, i) for name, x in tensors.items() for i, n in enumerate(x.shape) if n == length
+        ]
+        half = (length + 1) // 2
+        parts = [(0, 1), (0, min(_FEW, half)), (0, half), (length - half, length), (0, length - 1)]
+        for start, stop in dict.fromkeys(parts if length <= 2 * _FEW else parts[:-1]):
+            yield draft.mapped(partial(_cut, length, start, stop))
+            for name, axis in places if len(places) > 1 else ():
+                yield draft.mapped(partial(np.take, indices=range(start, stop), axis=axis), name)
+
+
+def _cut(length: int, start: int, stop: int, x: Array) -> Array:
+    if x.dtype == np.int64 and x.ndim == 1 and length in x:
+        return np.where(x == length, stop - start, x)
+    return x[tuple(slice(start, stop) if n == length else slice(None) for n in x.shape)]
+
+
+def _plainer_node(draft: _Draft) -> Iterator[_Draft]:
+    if len(draft.nodes) > 1:
+        return
+    for field in ("attribute", "input", "output"):
+        count = len(getattr(draft.nodes[0], field))
+        for position in range(count) if field == "attribute" else [count - 1] * (count > 1):
+            (node := onnx.NodeProto()).CopyFrom(draft.nodes[0])
+            del getattr(node, field)[position]
+            yield replace(
+                draft, nodes=[node], outputs=[y for y in draft.outputs if y in node.output]
+            )
+    first = draft.tensors.get(next(iter(draft.nodes[0].input), ""))
+    if first is not None and first.dtype.kind != "f":
+        yield draft.mapped(lambda x: x.astype(np.float32) if x.dtype == first.dtype else x)
+
+
+def _plainer_numbers(draft: _Draft) -> Iterator[_Draft]:
+    for name, x in draft.tensors.items():
+        if x.dtype.kind != "f":
+            continue
+        counting = (np.arange(x.size) % 9 + 1).reshape(x.shape)
+        for numbers in (counting, np.rint(x), np.rint(x.astype(float) * 4) / 4):
+            if np.array_equal(numbers, x, equal_nan=True):
+                break
+            yield draft.mapped(partial(np.full_like, fill_value=numbers), name)

@@ -1,0 +1,112 @@
+"""The allowed outputs of a whole graph. Intervals pass from op to op, until they say nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clproof.reference.dtypes import output_dtypes
+from clproof.reference.graph import Graph, Node
+from clproof.reference.interval import Interval, Values
+from clproof.reference.judge import Comparison, compare
+from clproof.reference.ops import OPS
+from clproof.reference.shapes import Array, DType
+from clproof.reference.undeclared.choices import left_open, shape_is_open
+from clproof.reference.undeclared.normwise import Loosest, allowed, ideal, peak
+
+
+@dataclass(frozen=True)
+class Due:
+    """One tensor. Where `anything` is set, every value is allowed."""
+
+    values: Values
+    anything: Array
+    dtype: DType
+
+    @property
+    def vague(self) -> Array:
+        """Where the bound would pass an error as large as the results themselves."""
+        if not isinstance(y := self.values, Interval):
+            return self.anything
+        with np.errstate(invalid="ignore"):
+            return self.anything | (y.high - y.low > max(peak(y.ideal), 1.0))
+
+    def settled(self, got: Array) -> Array:
+        """`got`, with an allowed value wherever anything is allowed."""
+        with np.errstate(all="ignore"):
+            return np.where(self.anything, ideal(self.values).astype(got.dtype), got)
+
+    def compare(self, got: Array) -> Comparison:
+        """A vague element can still fail, as with NaN, but passing it does not count."""
+        unjudged = int(np.count_nonzero(self.vague))
+        comparison = compare(self.settled(got), self.values, self.dtype)
+        return replace(comparison, judged=got.size - unjudged, unjudged=unjudged)
+
+
+def dues(
+    graph: Graph, feeds: Mapping[str, Array], *, halves: bool, rounds_to_nearest: bool = True
+) -> dict[str, Due]:
+    """With `halves`, floats too may be stored and computed as halves.
+
+    An output of which not even the shape is certain is left out.
+    """
+    given = {**graph.constants, **feeds}
+    known = {name: Due(x, np.zeros(x.shape, bool), x.dtype) for name, x in given.items()}
+    last_reader = {name: node for node in graph.nodes for name in node.inputs}
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            inputs = [known.get(name) for name in node.inputs]
+            if all(x or not name for name, x in zip(node.inputs, inputs, strict=True)):
+                known |= _of_node(node, inputs, halves, rounds_to_nearest)
+            for name in node.inputs:
+                if last_reader[name] is node and name not in graph.outputs:
+                    known.pop(name, None)
+    return {name: known[name] for name in graph.outputs if name in known}
+
+
+def _of_node(node: Node, inputs: list[Due | None], halves: bool, nearest: bool) -> dict[str, Due]:
+    with node.named_in_errors():
+        dtypes = output_dtypes(node, [x.dtype if x else None for x in inputs])
+    types = {*dtypes, *(x.dtype for x in inputs if x)}
+    half = halves or np.dtype(np.float16) in types
+    # OpenCL lets half arithmetic round toward zero.
+    loosest, operands = Loosest(rounds_to_nearest=nearest and not half, half=half), list[Values]()
+    if any(x and x.vague.size and x.vague.all() for x in inputs):
+        return {}
+    for position, x in enumerate(inputs):
+        if x is None:
+            operands.append(None)
+        elif position not in OPS[node.op].static and x.dtype.kind == "f":
+            operands.append(_interval(x, loosest))
+        elif _is_certain(x):
+            operands.append(ideal(x.values).astype(x.dtype))
+        else:
+            return {}
+    if shape_is_open(node, operands):
+        return {}
+    try:
+        results = allowed(node, operands, loosest, dtypes, inputs[0].dtype if inputs[0] else None)
+    except OverflowError:
+        # The bound of a very long sum in half.
+        return {}
+    found = {}
+    for number, (name, y, dtype) in enumerate(zip(node.outputs, results, dtypes, strict=True)):
+        anything = left_open(node, operands, y, number, dtype, loosest)
+        if isinstance(y, Interval):
+            y = y.or_anything(anything) if dtype.kind == "f" else y
+        else:
+            y = np.asarray(y).astype(dtype)
+        found[name] = Due(y, anything | getattr(y, "unbounded", False), dtype)
+    found.pop("", None)
+    return found
+
+
+def _is_certain(x: Due) -> bool:
+    spread = isinstance(x.values, Interval) and (x.values.low < x.values.high).any()
+    return not (spread or x.anything.any())
+
+
+def _interval(x: Due, loosest: Loosest) -> Interval:
+    if isinstance(x.values, Interval):
+        return replace(x.values, arithmetic=loosest).rounded()
+    return Interval.exactly(x.values, loosest).rounded()
