@@ -13,6 +13,7 @@ import msgspec
 from clproof.engine.device import DEVICE_VARIABLE, Device
 from clproof.engine.diagnosis import Problem
 from clproof.engine.discovery import survey
+from clproof.harness.engines.choosing import find
 from clproof.harness.errors import InputError
 from clproof.harness.record import DeviceRecord, EngineRecord
 from clproof.harness.worker import usable_device, usable_engine
@@ -66,6 +67,9 @@ def examine(selector: str, timeout: float, as_device: str = "", engine: str = ""
     overlay = os.environ.get(OVERLAY_VARIABLE, "")
     if overlay and not Path(overlay).is_dir():
         raise InputError(f"{OVERLAY_VARIABLE} names {overlay}, which is not a folder")
+    if engine:
+        # A mistyped name need not wait for the device.
+        find(engine)
     device = usable_device(selector or os.environ.get(DEVICE_VARIABLE, ""), timeout, as_device)
     return Station(
         device=device,

@@ -37,6 +37,7 @@ PLANTED = "planted 1.0 <beta>"
 @pytest.fixture(autouse=True)
 def plug_in(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(TESTS / "plug_in"))
+    monkeypatch.syspath_prepend(TESTS / "plug_in")
 
 
 def _tests(*ops):
