@@ -4,22 +4,24 @@ import random
 from functools import partial
 
 import pytest
-from msgspec.structs import asdict
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.engine.imitation import SHIPPED
 from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
-from clproof.harness.cases.runtime.variant import VariantCase
+from clproof.harness.cases.runtime.variant import launched_as
 from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.lacking import lack
 from clproof.harness.prover import Prover
 
-_TILED = (
-    "Conv", "ConvInteger", "ConvTranspose", "Gemm",
-    "MatMul", "MatMulInteger", "QLinearConv", "QLinearMatMul",
-)  # fmt: skip
+# For each knob: the ops of the quick profile, and those that the nightly one adds.
+_OPS_WITH = {
+    "product": (["Conv", "Gemm"], ["ConvTranspose", "MatMul"]),
+    "tile": (["MatMulInteger"], ["ConvInteger", "QLinearConv", "QLinearMatMul"]),
+    "width": (["Conv", "Resize", "Softmax"], []),
+    "group": (["MaxPool"], sorted(STRATEGIES)),
+}
 # In one night, a work-group size meets this many of the ops, precisions and layouts.
 _KINDS_A_NIGHT = 100
 
@@ -80,22 +82,26 @@ def test_kills(prover: Prover) -> None:
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant(prover: Prover, variant: str) -> None:
-    tiled, nightly = VARIANTS[variant].knob == "tile", prover.profile.effort > 1
-    ops = ["Conv", "MatMul"] if tiled else ["MaxPool"]
-    if nightly:
-        ops = list(_TILED) if tiled else sorted(STRATEGIES)
+    knob, nightly = VARIANTS[variant].knob, prover.profile.effort > 1
+    quick, more = _OPS_WITH[knob]
     kinds = [
         (op, precision, layout)
-        for op in ops
+        for op in dict.fromkeys(quick + more * nightly)
         for precision, layout in variants(op)
-        if not lack(prover.device, precision, layout) and not (tiled and layout == "image")
+        if not lack(prover.device, precision, layout) and (knob == "group" or layout == "buffer")
     ]
-    # Each kind costs a build.
+    # Each kind costs a build, so the quick profile takes one for each op.
     random.Random(prover.next_seed()).shuffle(kinds)
-    for op, precision, layout in kinds[: _KINDS_A_NIGHT if nightly else 1]:
-        cases = op_cases(op, precision, layout=layout).map(partial(_launched_as, variant))
-        prover.search(cases, 1 if nightly else 10)
+    kinds = kinds[:_KINDS_A_NIGHT] if nightly else list({kind[0]: kind for kind in kinds}.values())
+    # On a CPU, only these cases reach the kernels that a GPU takes, and the other way round.
+    examples = 30 if knob in ("product", "width") else 1 if nightly else 10
+    for op, precision, layout in kinds:
+        cases = op_cases(op, precision, layout=layout)
+        if op == "Conv" and knob != "group":
+            cases = cases.filter(partial(_has_knob, knob))
+        prover.search(cases.map(partial(launched_as, variant)), examples)
 
 
-def _launched_as(variant: str, case: OpCase) -> VariantCase:
-    return VariantCase(**asdict(case), variant=variant)
+def _has_knob(knob: str, conv: OpCase) -> bool:
+    x, w = (given.data.shape for given in conv.inputs[:2] if given)
+    return (knob == "width") == (x[1] > w[1] == 1)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from clproof.engine.errors import DeviceLimitError, TooLargeError
-from clproof.engine.fusion import Chain
+from clproof.engine.fusion import Chain, Epilogue
 from clproof.engine.handles import Kernel
 from clproof.engine.memory import Slot
 from clproof.engine.runtime import Runtime
@@ -17,7 +17,9 @@ from clproof.engine.variants import Knob, Question, Work
 from clproof.reference.graph import Node
 from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_shape
 
-_GROUP_SIZE = 64
+# A GPU starts small work-groups too slowly to keep its memory busy, but large ones leave compute
+# units idle unless each has many work-items to run.
+_GROUP_SIZES, _MANY_ITEMS = (64, 256), 1024
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Builder:
     """Parameters that each launch gets after its own."""
     work: Callable[[], Work] | None = None
     """Describes the node to a tuner, once it is known what was fused into it."""
+    fetch: Callable[[str], Operand] | None = None
+    """Gives a value that a fused node reads, in a buffer."""
 
     def using(self, file: str) -> "Builder":
         """A builder of the same node that launches another family's kernels."""
@@ -85,13 +89,24 @@ class Builder:
     def defining(self, name: str) -> "Builder":
         return replace(self, defines={**self.defines, name: 1})
 
-    def fusing(self, y: Operand, channel_axis: int | None) -> "Builder":
-        """A builder whose kernels end in kernels/epilogue.cl, if the next nodes allow it."""
-        epilogue = self.chain and self.chain.take(y.shape, y.storage, channel_axis)
-        if not epilogue:
+    def fusing(
+        self, y: Operand, channel_axis: int | None, in_order: bool = True, always: bool = False
+    ) -> "Builder":
+        """A builder whose kernels end in kernels/epilogue.cl, if the next nodes allow it.
+
+        Only a kernel that writes a buffer `in_order` can read another tensor beside it. A kernel
+        that is slow to build should `always` have an epilogue, if an empty one.
+        """
+        beside = in_order and not y.slot.image
+        epilogue = self.chain and self.chain.take(y.shape, y.storage, channel_axis, beside)
+        if not (epilogue or always):
             return self
-        tables = self.constant(epilogue.program), self.constant(epilogue.numbers, np.float32)
-        return replace(self.defining("FUSED"), trailing=(*tables, len(epilogue.program)))
+        epilogue = epilogue or Epilogue()
+        program = self.constant(epilogue.program or [0] * 4)
+        numbers = self.constant(epilogue.numbers, np.float32)
+        tensor = self.fetch(epilogue.tensor) if epilogue.tensor and self.fetch else numbers
+        trailing = program, numbers, tensor, len(epilogue.program)
+        return replace(self.defining("FUSED"), trailing=trailing)
 
     def storage(self, dtype: DType) -> DType:
         return storage_type(dtype, self.precision)
@@ -150,7 +165,11 @@ class Builder:
         """Run a kernel of independent work-items. It gets `items` as its first argument."""
         if items:
             widest = self.widest_group(name, storage, defines or {})
-            (group,) = self.chosen("group", (min(_GROUP_SIZE, widest),), lambda g: g[0] <= widest)
+            device = self.runtime.device
+            many = device.kind != "cpu" and items >= _MANY_ITEMS * device.compute_units
+            plain = min(_GROUP_SIZES[many], widest)
+            plain = 1 if (defines or {}).get("WIDTH", 4) != 4 else plain
+            (group,) = self.chosen("group", (plain,), lambda g: g[0] <= widest)
             groups = -(-items // group)
             self.launch_groups(
                 name, storage, groups, group, items, *parameters, defines=defines or {}

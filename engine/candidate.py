@@ -57,7 +57,8 @@ def build(work: Work, variant: Variant | None) -> bool:
         name: _sample(each.dtype, tuple(map(int, each.dims or ())), random)
         for name, each in work.fed.items()
     }
-    schedule, options = Schedule(graph), Options(work.precision, work.layout)
+    schedule = Schedule(graph)
+    options = Options(work.precision, work.layout, converts_on_device=False)
     runtime.chooser = forced = Forced(variant)
     stage = plan_stage(runtime, schedule, 0, bench.feeds, options)
     weights: Weights = {}

@@ -61,6 +61,7 @@ class Imitation:
 class Device(Listing):
     arithmetic: Arithmetic
     extensions: tuple[str, ...]
+    compute_units: int
     max_group_size: int
     max_allocation: int
     global_memory: int

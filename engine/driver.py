@@ -134,6 +134,7 @@ def describe(listing: Listing) -> Device:
         **{field.name: getattr(listing, field.name) for field in fields(Listing)},
         arithmetic=_arithmetic(raw, raw.single_fp_config),
         extensions=tuple(raw.extensions.split()),
+        compute_units=raw.max_compute_units,
         max_group_size=min(raw.max_work_group_size, raw.max_work_item_sizes[0]),
         max_allocation=raw.max_mem_alloc_size,
         global_memory=raw.global_mem_size,
@@ -490,6 +491,27 @@ class Driver:
             in_c = kernel, len(size), *shapes
         arguments = raw, size, group, offset
         self._enqueue("NDRangeKernel", order, in_c, enqueue, *arguments, subject=kernel)
+
+    def launcher(self, launches: Sequence[tuple[Kernel, Shape, Shape]]) -> Callable[[], None]:
+        """Makes these launches in turn, with as little as can be between them.
+
+        The caller keeps the kernels for as long as it uses the result.
+        """
+        enqueue = self._cl.enqueue_nd_range_kernel
+        ready = [(self._queue, self._get(kernel), *sizes) for kernel, *sizes in launches]
+
+        def launch_all() -> None:
+            done = 0
+            if not (self.watcher or self.tracer or self._faults or self.device.imitation):
+                # A refused launch has had no effect. It is made again below, for its error.
+                with suppress(self._cl.Error):
+                    for arguments in ready:
+                        enqueue(*arguments)
+                        done += 1
+            for launch in launches[done:]:
+                self.launch(*launch)
+
+        return launch_all
 
     # Queues and lifetime
 

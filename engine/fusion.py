@@ -17,7 +17,7 @@ Operation = IntEnum(
     "KEEP ADD SUBTRACT MULTIPLY DIVIDE AT_LEAST AT_MOST LEAK SIGMOID TANH ERF HARD_SWISH",
     start=0,
 )
-Source = IntEnum("Source", "ITSELF KEPT NUMBER BY_CHANNEL", start=0)
+Source = IntEnum("Source", "ITSELF KEPT NUMBER BY_CHANNEL TENSOR", start=0)
 
 _BINARY = {
     "Add": Operation.ADD,
@@ -42,20 +42,28 @@ HEADS = frozenset({*_ELEMENTWISE, "Conv", "ConvTranspose", "Gemm", "MatMul"})
 class Epilogue:
     program: list[tuple[int, int, int, int]] = field(default_factory=list)
     numbers: list[float] = field(default_factory=lambda: [0.0])
+    tensor: str = ""
+    """The one value of the output's shape that it reads, such as a residual."""
 
 
 @dataclass
 class Chain:
-    """`links` read only constants, `head` and each other. `last_use` counts from the first link."""
+    """`links` read `head`, each other, constants, and earlier values, whose shapes are `tensors`.
+
+    `last_use` counts from the first link.
+    """
 
     head: str
     dtype: DType
     links: Sequence[Node]
     constants: Mapping[str, Array]
+    tensors: Mapping[str, Shape]
     last_use: Mapping[str, float]
     taken: Sequence[Node] = ()
 
-    def take(self, shape: Shape, storage: DType, channel_axis: int | None) -> Epilogue | None:
+    def take(
+        self, shape: Shape, storage: DType, channel_axis: int | None, beside: bool
+    ) -> Epilogue | None:
         """The most links that fit, such that nothing else needs a value between them."""
         names = [self.head, *(node.outputs[0] for node in self.links)]
         for count in range(len(self.links) if storage.kind == "f" else 0, 0, -1):
@@ -65,6 +73,8 @@ class Chain:
                     for position in range(count):
                         writer.add(position)
                 except _DoesNotFit:
+                    continue
+                if writer.epilogue.tensor and not beside:
                     continue
                 self.taken = self.links[:count]
                 return writer.epilogue
@@ -108,6 +118,10 @@ class _Writer:
         if other in (self._latest, self._kept):
             source = Source.ITSELF if other == self._latest else Source.KEPT
             self.epilogue.program.append((_BINARY[node.op], source, 0, swapped))
+        elif other in self._chain.tensors:
+            _need(self._chain.tensors[other] == self._shape and self.epilogue.tensor in ("", other))
+            self.epilogue.tensor = other
+            self.epilogue.program.append((_BINARY[node.op], Source.TENSOR, 0, swapped))
         else:
             self._step(_BINARY[node.op], self._broadcasting(other), swapped)
 
@@ -150,8 +164,8 @@ class _Writer:
         if numbers is not None:
             listed = np.ravel(numbers).tolist()
             source = Source.NUMBER if len(listed) == 1 else Source.BY_CHANNEL
-            # A kernel reads the numbers of four channels at once, also at the end.
-            self.epilogue.numbers += listed + [0.0] * 3 * (source == Source.BY_CHANNEL)
+            # A kernel reads the numbers of a vector of channels at once, also at the end.
+            self.epilogue.numbers += listed + [0.0] * 15 * (source == Source.BY_CHANNEL)
         self.epilogue.program.append((operation, source, start, swapped))
 
     def _constant(self, name: str, storage: DType) -> Array:

@@ -62,6 +62,12 @@ def launch_tiled(
     builder.launch_groups(name, storage, groups, group, *parameters, defines=tile_defines(tile))
 
 
+def vector_width(builder: Builder) -> int:
+    """The WIDTH of kernels/wide.cl."""
+    plain = 16 if builder.runtime.device.kind == "cpu" else 4
+    return builder.chosen("width", (plain,), lambda _: True)[0]
+
+
 def lane_defines(builder: Builder) -> dict[str, int]:
     """The widest work-group, a power of two, for kernels/group.cl."""
     widest = min(_LANES, builder.runtime.device.max_group_size)

@@ -16,6 +16,8 @@ class Options:
     fusion: bool = True
     on_host: tuple[str, ...] = ()
     """The names of nodes that run on the host even if they have a kernel."""
+    converts_on_device: bool = True
+    """Whether kernels, and not the host, turn inputs into halves and outputs back."""
 
     @property
     def fuses(self) -> bool:

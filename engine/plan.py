@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +41,7 @@ class Plan:
             raise
         self._feeds = [(slot.feed, slot) for slot in self._buffers if slot.feed is not None]
         self._alarms = [slot for slot in self._buffers if slot.alarm]
+        self._whole_run = [self._prepared(list(alike)) for _, alike in groupby(stage.steps, type)]
 
     def run(self, values: Mapping[str, Array], observe: Observer | None = None) -> dict[str, Array]:
         for name, slot in self._feeds:
@@ -46,7 +49,8 @@ class Plan:
         if observe:
             self._run_observed(values, observe)
         else:
-            self.enqueue(self.stage.steps)
+            for enqueue in self._whole_run:
+                enqueue()
             self._check_alarms(self._alarms)
         results = {name: array.copy() for name, array in self.stage.known.items()}
         for name, (operand, dtype) in self.stage.results.items():
@@ -54,6 +58,7 @@ class Plan:
         return results
 
     def release(self) -> None:
+        self._whole_run = []
         for step in self._launches():
             self._driver.release(step.kernel)
         while self._owned:
@@ -93,6 +98,10 @@ class Plan:
             else:
                 source, target = (self._buffers[slot] for slot in step.arguments)
                 self._driver.copy(source, target, step.arguments[1].nbytes, 0, 0, order)
+
+    def _prepared(self, steps: Sequence[Step]) -> Callable[[], None]:
+        launches = [(s.kernel, (s.size,), (s.group,)) for s in steps if isinstance(s, Launch)]
+        return self._driver.launcher(launches) if launches else partial(self.enqueue, steps)
 
     def _run_observed(self, values: Mapping[str, Array], observe: Observer) -> None:
         for group in self.stage.groups:

@@ -11,6 +11,7 @@ from clproof.engine.builder import Builder, Launch, Operand, Step
 from clproof.engine.errors import TooLargeError
 from clproof.engine.fusion import HEADS, Chain
 from clproof.engine.images import NotForImages, as_buffer, as_image, require_for_images
+from clproof.engine.layer_norm import SPELLING, as_one_node
 from clproof.engine.memory import Slot
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.ops.image import IMAGE_OPS
@@ -18,7 +19,7 @@ from clproof.engine.options import Options
 from clproof.engine.runtime import Runtime
 from clproof.engine.schedule import Schedule, static_inputs
 from clproof.engine.stage import Group, Placement, Stage
-from clproof.engine.storage import storage_type
+from clproof.engine.storage import FLOAT, HALF, storage_type
 from clproof.engine.variants import Work
 from clproof.reference import UnsupportedError
 from clproof.reference.dtypes import output_dtypes
@@ -28,6 +29,7 @@ from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, DType
 
 ON_SHAPES = "it depends only on shapes"
+_WORTH_A_LAUNCH = 1024
 
 
 def plan_stage(
@@ -97,6 +99,8 @@ class _Planner:
                 raise UnsupportedError("it has no kernel")
             if node.name in self._options.on_host:
                 raise UnsupportedError("the host was asked for")
+            if group := self._layer_norm(node, dtypes[0]):
+                return group
             if self._options.layout != "image":
                 return self._on_device(node, dtypes, "buffer")
             try:
@@ -117,6 +121,27 @@ class _Planner:
         self._stage.known |= outputs
         return Group(Placement((node,), "host", ON_SHAPES), {}, dict(outputs), [])
 
+    def _layer_norm(self, first: Node, dtype: DType) -> Group | None:
+        if first.op != SPELLING[0] or not self._options.fuses:
+            return None
+        end, constants = self._stage.stop + len(SPELLING), self._graph.constants
+        nodes = self._graph.nodes[self._stage.stop : end]
+        shape = self._value(first.inputs[0]).shape
+        whole = as_one_node(
+            nodes, constants, shape, dtype, storage_type(dtype, self._options.precision)
+        )
+        if (
+            not whole
+            or any(self._schedule.last_use[node.outputs[0]] >= end for node in nodes[:-1])
+            or any(node.name in self._options.on_host for node in nodes)
+        ):
+            return None
+        why = "it has no kernel for images" if self._options.layout == "image" else ""
+        group = self._on_device(whole, (dtype,), "buffer", why)
+        unread = {name: constants[name] for n in nodes for name in n.inputs if name in constants}
+        placement = replace(group.placement, nodes=nodes)
+        return replace(group, placement=placement, inputs={**unread, **group.inputs})
+
     def _on_device(self, node: Node, dtypes: tuple[DType, ...], where: str, why: str = "") -> Group:
         steps, (file, launcher) = self._stage.steps, LAUNCHERS[node.op]
         first, imaged = len(steps), self._image_inputs(node) if where == "image" else 0
@@ -127,7 +152,8 @@ class _Planner:
         with self._undone_on_error():
             inputs = [self._input(builder, i, i < imaged, sources) for i in range(len(node.inputs))]
             work = partial(self._work, node, chain, where)
-            results = launcher(replace(builder, work=work), *inputs, **node.attributes)
+            fetch = partial(self._operand, builder, sources)
+            results = launcher(replace(builder, work=work, fetch=fetch), *inputs, **node.attributes)
             nodes = (node, *(chain.taken if chain else ()))
             read = {x.slot for x in inputs if isinstance(x, Operand)}
             made, outputs = {}, results if isinstance(results, tuple) else (results,)
@@ -173,7 +199,14 @@ class _Planner:
         links = links[: min(forced, default=len(links))]
         names, first = [each.outputs[0] for each in (node, *links)], self._stage.stop + 1
         last_use = {name: self._schedule.last_use[name] - first for name in names}
-        return Chain(names[0], dtype, links, self._graph.constants, last_use)
+        constants = self._graph.constants
+        others = {name for link in links for name in link.inputs} - {"", *names}
+        tensors = {
+            name: self._value(name).shape
+            for name in others
+            if name not in constants and self._dtype(name) == dtype
+        }
+        return Chain(names[0], dtype, links, constants, tensors, last_use)
 
     def _value(self, name: str) -> Operand | Array:
         return self._made[name][0] if name in self._made else self._host[name]
@@ -190,23 +223,44 @@ class _Planner:
         if position in op.static:
             sources[name] = self._host[name]
             return self._host[name]
-        storage = storage_type(self._dtype(name), builder.precision, wide=position in op.wide)
+        return self._operand(builder, sources, name, image, wide=position in op.wide)
+
+    def _operand(
+        self,
+        builder: Builder,
+        sources: dict[str, Operand | Array],
+        name: str,
+        image: bool = False,
+        wide: bool = False,
+    ) -> Operand:
+        storage = storage_type(self._dtype(name), builder.precision, wide=wide)
         source = self._made[name][0] if name in self._made else self._upload(builder, name, storage)
         # Of a value that is read in two types, the narrower follows from the wider.
-        if name not in sources or position in op.wide:
+        if name not in sources or wide:
             sources[name] = source
         return self._form(builder, name, source, storage, image)
 
     def _upload(self, builder: Builder, name: str, storage: DType) -> Operand:
+        fixed = name in self._graph.constants or name in self._stage.known
+        if not fixed and self._converts(self._dtype(name), storage, self._host[name].size):
+            storage = FLOAT
         if (key := (name, storage, False)) not in self._forms:
             array, label = self._host[name], f"input {name!r}"
-            if name in self._graph.constants or name in self._stage.known:
+            if fixed:
                 shared = name in self._graph.constants
                 slot = Slot(label, array.shape, storage, data=array, shared=shared)
             else:
                 slot = Slot(label, array.shape, storage, feed=name)
             self._forms[key] = builder.checked(slot)
         return self._forms[key]
+
+    def _converts(self, dtype: DType, storage: DType, size: int) -> bool:
+        """Whether floats cross as they are, since numpy is slow to make and to widen halves.
+
+        A device of the embedded profile may lose the smallest halves on the way.
+        """
+        may = self._options.converts_on_device and not self._runtime.device.arithmetic.embedded
+        return may and size >= _WORTH_A_LAUNCH and (dtype, storage) == (FLOAT, HALF)
 
     def _form(
         self, builder: Builder, name: str, x: Operand, storage: DType, image: bool
@@ -228,11 +282,19 @@ class _Planner:
         (x, dtype), stage = self._made[name], self._stage
         first, precision = len(stage.steps), self._options.precision
         builder = Builder(self._runtime, precision, self._makers[name], "", stage.steps)
-        y = self._form(builder, name, x, x.storage, False)
+        y = self._form(
+            builder,
+            name,
+            x,
+            FLOAT if self._converts(dtype, x.storage, x.size) else x.storage,
+            False,
+        )
         stage.results[name] = (y, dtype)
-        if x.slot.image:
+        if y is not x:
             steps = stage.steps[first:]
-            placement = Placement((), "buffer", "", _kernels(steps), frozenset([name]))
+            placement = Placement(
+                (), "buffer", "", _kernels(steps), frozenset([name] * x.slot.image)
+            )
             stage.groups.append(Group(placement, {name: x}, {name: y}, steps))
 
 

@@ -13,7 +13,7 @@ from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DriverError
 from clproof.engine.handles import Kernel, Program
-from clproof.kernels import source
+from clproof.kernels import source, without_other_kernels
 
 FORMAT = 1
 
@@ -41,13 +41,19 @@ class Programs:
         self._driver, self._store = driver, cache and Store(cache, "programs", FORMAT)
         self._one_by_one = bool(cache) and "PoCL" in driver.device.version
         self._built: dict[tuple[str, str, str], Program] = {}
+        self._texts: dict[tuple[str, str], str] = {}
 
     def kernel(self, file: str, name: str, options: str) -> Kernel:
-        key = (file, options, name if self._one_by_one else "")
+        if (text := self._texts.get((file, name))) is None:
+            text = source(file)
+            text = self._texts[file, name] = (
+                without_other_kernels(text, name) if self._store else text
+            )
+        key = (text, options, name if self._one_by_one else "")
         if key not in self._built:
             started = time.monotonic()
             try:
-                self._built[key] = self._program(source(file), name, options)
+                self._built[key] = self._program(text, name, options)
             finally:
                 self.builds.seconds += time.monotonic() - started
         return self._driver.create_kernel(self._built[key], name)

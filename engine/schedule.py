@@ -1,7 +1,7 @@
 """What can be settled about a graph before any shape is known."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from dataclasses import replace
 from math import inf
 
@@ -26,7 +26,7 @@ class Schedule:
                 self.folded.append(node)
             else:
                 nodes.append(node)
-        self.links = _links(nodes, constants)
+        self.links = _links(nodes)
         hoisted = {link for links in self.links.values() for link in links}
         ordered: list[Node] = []
         for node in nodes:
@@ -62,15 +62,16 @@ def _follows_from(node: Node, known: Container[str]) -> bool:
     return not OPS[node.op].varies and all(name in known for name in filter(None, node.inputs))
 
 
-def _links(nodes: list[Node], constants: Mapping[str, object]) -> dict[Node, list[Node]]:
-    """For each head, the nodes that each read the one before, and else only constants or those."""
+def _links(nodes: list[Node]) -> dict[Node, list[Node]]:
+    """For each head, the nodes that each read the one before, and else only what is ready."""
+    made_at = {name: position for position, node in enumerate(nodes) for name in node.outputs}
     readers = defaultdict(list)
     for node in nodes:
         for name in dict.fromkeys(node.inputs):
             readers[name].append(node)
     chains: dict[Node, list[Node]] = {}
     claimed: set[Node] = set()
-    for head in nodes:
+    for position, head in enumerate(nodes):
         if head.op not in HEADS or head in claimed:
             continue
         links, own = chains.setdefault(head, []), ["", head.outputs[0]]
@@ -78,11 +79,14 @@ def _links(nodes: list[Node], constants: Mapping[str, object]) -> dict[Node, lis
             ready = [
                 node
                 for node in readers[own[-1]]
-                if node.op in LINKS and all(x in own or x in constants for x in node.inputs)
+                if node.op in LINKS
+                and node not in claimed
+                and all(x in own or made_at.get(x, -1) < position for x in node.inputs)
             ]
             if not ready:
                 break
             links.append(ready[0])
             own.append(ready[0].outputs[0])
         claimed.update(links)
+        made_at |= dict.fromkeys(own[1:], position)
     return chains

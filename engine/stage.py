@@ -10,7 +10,7 @@ from clproof.reference.shapes import Array, DType
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a node and those fused into it ran. With no nodes, a result only changes its layout."""
+    """Where a node and those fused into it ran. With no nodes, a result only changes its form."""
 
     nodes: tuple[Node, ...]
     where: str
@@ -23,7 +23,7 @@ class Placement:
 
     def __str__(self) -> str:
         if not self.nodes:
-            return "a change of layout"
+            return "a change of layout or type"
         return " + ".join([str(self.nodes[0]), *(node.op for node in self.nodes[1:])])
 
 

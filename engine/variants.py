@@ -1,7 +1,7 @@
 """The ways in which one piece of work can be launched, of which a tuner may choose."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -11,12 +11,16 @@ from clproof.reference.graph import InputType, Node
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, Shape, format_shape
 
-Knob: TypeAlias = Literal["tile", "group"]
+Knob: TypeAlias = Literal["product", "tile", "width", "group"]
 
 
 @dataclass(frozen=True)
 class Variant:
-    """The rows and columns of kernels/tile.cl, or a work-group of independent work-items."""
+    """One setting of a knob.
+
+    product: a form of kernels/product.cl. tile: the rows and columns of kernels/tile.cl. width:
+    that of kernels/wide.cl. group: a work-group of independent work-items.
+    """
 
     knob: Knob
     size: Shape
@@ -25,13 +29,36 @@ class Variant:
         return f"{self.knob}-{format_shape(self.size)}"
 
 
-def _variants(tiles: list[Shape], groups: list[int]) -> tuple[Variant, ...]:
-    return (*(Variant("tile", t) for t in tiles), *(Variant("group", (g,)) for g in groups))
+# Rows, columns and slices of kernels/product_tiles.cl, for the largest products first.
+PRODUCT_TILES = (
+    (128, 128, 1),
+    (64, 64, 1),
+    (32, 64, 2),
+    (16, 64, 4),
+    (32, 32, 4),
+    (16, 32, 8),
+    (16, 16, 16),
+)
+# For devices whose work-groups are too small for those.
+NARROW_TILES = ((32, 32, 1), (16, 16, 1))
+# The rows and columns that kernels/product_strips.cl keeps in registers. Six rows fill AVX2's.
+STRIPS = ((6, 16), (12, 16))
 
 
-RAPID = _variants([(64, 64), (16, 64)], [256])
-NORMAL = RAPID + _variants([(32, 32), (16, 16)], [16, 128])
-VARIANTS = {str(v): v for v in NORMAL + _variants([(32, 64), (64, 16)], [32, 512])}
+def _variants(
+    products: Sequence[Shape], tiles: list[Shape], groups: list[int]
+) -> tuple[Variant, ...]:
+    return (
+        *(Variant("product", size) for size in products),
+        *(Variant("tile", size) for size in tiles),
+        *(Variant("group", (size,)) for size in groups),
+    )
+
+
+RAPID = _variants([*STRIPS, *PRODUCT_TILES[1:]], [(64, 64), (16, 64)], [256])
+NORMAL = RAPID + _variants(PRODUCT_TILES[:1], [(32, 32), (16, 16)], [16, 128])
+_REST = _variants(NARROW_TILES, [(32, 64), (64, 16)], [32, 512])
+VARIANTS = {str(v): v for v in (*NORMAL, *_REST, Variant("width", (4,)), Variant("width", (16,)))}
 """All that a tuner can pick. The runtime suite generates cases for each."""
 
 

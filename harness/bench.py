@@ -118,7 +118,7 @@ def _show(screen: Screen, timing: Timing) -> None:
     total = sum(layer.seconds for layer in timing.layers)
     screen.say(f"in kernels     {1000 * total:9.2f} ms  (by OpenCL's events); the slowest steps:")
     for layer in sorted(timing.layers, key=lambda layer: -layer.seconds)[:_SLOWEST_SHOWN]:
-        what = f"{layer.name} ({'+'.join(layer.ops) or 'a change of layout'})"
+        what = f"{layer.name} ({'+'.join(layer.ops) or 'a change of form'})"
         screen.say(
             f"  {layer.seconds / (total or 1):11.1%}  {1000 * layer.seconds:9.3f} ms  {what}"
         )

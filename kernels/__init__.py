@@ -7,6 +7,10 @@ from pathlib import Path
 
 OVERLAY_VARIABLE = "CLPROOF_KERNEL_DIR"
 _INCLUDE = re.compile(r'^#include "(\w+)\.cl"$', re.MULTILINE)
+_FORMULA = re.compile(r"^(?:ELEMENTWISE|PREDICATE|CAST|TO_INTEGER)\((\w+),.*$", re.MULTILINE)
+_FUNCTION = re.compile(
+    r"^(?:kernel|GROUPED|TILED|WIDE_KERNEL) void (\w+)\(.*\n(?:(?:[ #].*)?\n)*}$", re.MULTILINE
+)
 
 
 def source(name: str) -> str:
@@ -18,3 +22,16 @@ def source(name: str) -> str:
     replaced = Path(overlay, f"{name}.cl") if overlay else None
     path = replaced if replaced and replaced.exists() else files(__name__) / f"{name}.cl"
     return _INCLUDE.sub(lambda match: source(match[1]), path.read_text(encoding="utf-8"))
+
+
+def without_other_kernels(text: str, name: str) -> str:
+    """A program builds several times as fast with only the kernel that is wanted.
+
+    Lines keep their numbers. A kernel that is written in another way than these stays.
+    """
+
+    def kept(match: re.Match[str]) -> str:
+        wanted = name in (match[1], f"image_{match[1]}", f"to_{match[1]}")
+        return match[0] if wanted else "\n" * match[0].count("\n")
+
+    return _FUNCTION.sub(kept, _FORMULA.sub(kept, text))

@@ -5,28 +5,33 @@
 
 #ifndef FUSED
 #define EPILOGUE_PARAMETERS
-#define finished(value, channel, across) (value)
+#define EPILOGUE_ARGUMENTS
+#define finished(value, channel, across, at, count) (value)
 #else
-#define EPILOGUE_PARAMETERS , global const int4 *program, global const float *numbers, int length_of_program
-// With `across`, the four values belong to four channels from `channel` on; without, to that one.
-#define finished(value, channel, across) epilogue(value, channel, across, program, numbers, length_of_program)
+#define EPILOGUE_PARAMETERS \
+    , global const int4 *program, global const float *numbers, global const T *tensor, int length_of_program
+#define EPILOGUE_ARGUMENTS , program, numbers, tensor, length_of_program
+// With `across`, the values belong to the channels from `channel` on; without, to that one. They
+// are `count` elements of the output from `at` on, where `tensor` has their partners.
+#define finished(value, channel, across, at, count) epilogue(value, channel, across, at, count EPILOGUE_ARGUMENTS)
 
 enum { KEEP, ADD, SUBTRACT, MULTIPLY, DIVIDE, AT_LEAST, AT_MOST, LEAK, SIGMOID, TANH, ERF, HARD_SWISH };
-enum { ITSELF, KEPT, NUMBER, BY_CHANNEL };
+enum { ITSELF, KEPT, NUMBER, BY_CHANNEL, TENSOR };
 
 // A step is an operation, the kind of its second operand, where that starts in `numbers`, and
 // whether the two operands change places.
-float4 epilogue(float4 value, int channel, int across EPILOGUE_PARAMETERS) {
-    float4 kept = value;
+INLINE Wide epilogue(Wide value, int channel, int across, int at, int count EPILOGUE_PARAMETERS) {
+    Wide kept = value;
     for (int i = 0; i < length_of_program; i++) {
         int4 step = program[i];
-        float4 other = step.y == KEPT ? kept : value;
-        if (step.y == NUMBER) other = (float4)(numbers[step.z]);
+        Wide other = step.y == KEPT ? kept : value;
+        if (step.y == NUMBER) other = (Wide)(numbers[step.z]);
         if (step.y == BY_CHANNEL) {
             global const float *own = numbers + step.z + channel;
-            other = across ? vload4(0, own) : (float4)(*own);
+            other = across ? from_lanes(own) : (Wide)(*own);
         }
-        float4 a = step.w ? other : value, b = step.w ? value : other;
+        if (step.y == TENSOR) other = load_up_to(tensor, at, count);
+        Wide a = step.w ? other : value, b = step.w ? value : other;
         switch (step.x) {
             case KEEP: kept = a; break;
             case ADD: value = a + b; break;

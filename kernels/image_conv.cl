@@ -54,7 +54,7 @@ kernel void image_conv(CONVOLUTION) {
         }
     }
     for (int k = 0; k < min(shape.w - at.w, 4); k++) {
-        write_at(y, pixel(at + (int4)(0, 0, 0, k), shape), finished(sums[k], 4 * at.y, 1));
+        write_at(y, pixel(at + (int4)(0, 0, 0, k), shape), finished(sums[k], 4 * at.y, 1, 0, 0));
     }
 }
 
@@ -69,7 +69,7 @@ kernel void image_conv_depthwise(CONVOLUTION) {
             sum += values * load4(w, ((at.y * window.x + i) * window.y + j) * 4);
         }
     }
-    write_at(y, pixel(at, shape), finished(sum, 4 * at.y, 1));
+    write_at(y, pixel(at, shape), finished(sum, 4 * at.y, 1, 0, 0));
 }
 
 // Any other grouping. The four channels of a pixel may each belong to another group.
@@ -89,7 +89,7 @@ kernel void image_conv_grouped(CONVOLUTION) {
             sum += values * load4(w, ((at.y * window.x * window.y + tap) * inputs + input) * 4);
         }
     }
-    write_at(y, pixel(at, shape), finished(sum, 4 * at.y, 1));
+    write_at(y, pixel(at, shape), finished(sum, 4 * at.y, 1, 0, 0));
 }
 
 // For weights that are not constant. An index of -1 gives zero.

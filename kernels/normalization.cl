@@ -1,5 +1,6 @@
 #include "common.cl"
 #include "group.cl"
+#include "wide.cl"
 
 // Softmax runs along lines of `length` elements that lie `stride` apart. A NaN that fmax drops
 // still reaches every output of its line, through the sum.
@@ -31,6 +32,28 @@ GROUPED void softmax_grouped(global const T *x, global T *y, int length, int str
     sum = group_sum(sum, shared);
     for (int i = lane; i < length; i += LANES) {
         store(exp(load(x, start + i * stride) - peak) / sum, y, start + i * stride);
+    }
+}
+
+// The elements of a line from `i` on. Those past its end count for nothing.
+INLINE Wide line_part(global const T *x, int start, int i, int length) {
+    return select((Wide)(-INFINITY), load_up_to(x, start + i, length - i), i + LANE_NUMBERS < length);
+}
+
+// One work-item for each line, of which the elements are neighbours.
+WIDE_KERNEL void softmax_wide(int lines, global const T *x, global T *y, int length) {
+    int line = get_global_id(0), start = line * length;
+    if (line >= lines) return;
+    Wide peaks = (Wide)(-INFINITY), sums = (Wide)(0.0f);
+    float peak = -INFINITY, sum = 0.0f, lanes[WIDTH];
+    for (int i = 0; i < length; i += WIDTH) peaks = fmax(peaks, line_part(x, start, i, length));
+    to_lanes(peaks, lanes);
+    for (int i = 0; i < WIDTH; i++) peak = fmax(peak, lanes[i]);
+    for (int i = 0; i < length; i += WIDTH) sums += exp(line_part(x, start, i, length) - peak);
+    to_lanes(sums, lanes);
+    for (int i = 0; i < WIDTH; i++) sum += lanes[i];
+    for (int i = 0; i < length; i += WIDTH) {
+        store_up_to(exp(line_part(x, start, i, length) - peak) / sum, y, start + i, length - i);
     }
 }
 

@@ -34,7 +34,7 @@ Vector operand(read_only image2d_t x, int4 shape, int4 at) {
         Vector a = operand(pa, a_shape, at);                                                  \
         Vector b = arity > 1 ? operand(pb, b_shape, at) : a;                                  \
         Vector c = arity > 2 ? operand(pc, c_shape, at) : a;                                  \
-        write_at(y, pixel(at, shape), finished(formula, 4 * at.y, 1));                        \
+        write_at(y, pixel(at, shape), finished(formula, 4 * at.y, 1, 0, 0));                  \
     }
 #else
 
@@ -79,6 +79,7 @@ void store_truths(char4 mask, global uchar *y, int i, int count) {
         put(result, y, row * inner.w + column, count);                                        \
     }
 
-#define ELEMENTWISE(name, arity, formula) POINTWISE(name, arity, T, store_up_to4, finished(formula, 0, 0))
+#define ELEMENTWISE(name, arity, formula) \
+    POINTWISE(name, arity, T, store_up_to4, finished(formula, 0, 0, row * inner.w + column, count))
 #define PREDICATE(name, arity, formula) POINTWISE(name, arity, uchar, store_truths, convert_char4(formula))
 #endif

@@ -4,13 +4,18 @@
 // each of the three, `offsets` holds `taps` offsets into x, and `weights` their weights; `tables`
 // says where each axis's entries begin. A first offset of -1 asks for `filler` instead.
 
+// A work-item takes a `run` of neighbours in one row.
 kernel void resize_nearest(int items, global const T *x, global T *y, global const int *offsets,
-                           global const T *filler, int4 size, int4 tables) {
+                           global const T *filler, int4 size, int4 tables, int run) {
     int item = get_global_id(0);
     if (item >= items) return;
-    int3 at = tables.xyz + unravel(item, size);
-    int a = offsets[at.x], b = offsets[at.y], c = offsets[at.z];
-    store(a < 0 || b < 0 || c < 0 ? load(filler, 0) : load(x, a + b + c), y, item);
+    int3 at = unravel(item, (int4)(size.xy, (size.z + run - 1) / run, 0));
+    int a = offsets[tables.x + at.x], b = offsets[tables.y + at.y];
+    int start = (at.x * size.y + at.y) * size.z, end = min((at.z + 1) * run, size.z);
+    for (int column = at.z * run; column < end; column++) {
+        int c = offsets[tables.z + column];
+        store(a < 0 || b < 0 || c < 0 ? load(filler, 0) : load(x, a + b + c), y, start + column);
+    }
 }
 
 #ifndef INTEGER_STORAGE

@@ -61,8 +61,10 @@ kernel void measure_serial(int items, MEASURES) {
     inverses[line] = 1.0f / spread;
 }
 
-// One work-group for each line.
-GROUPED void measure_grouped(MEASURES) {
+// One work-group for each line. Where lines are the rows of x, and the scale and the bias are one
+// such row each, it also `applies` the result.
+GROUPED void measure_grouped(MEASURES, global const T *scale, global const T *bias, global T *y,
+                             int applies) {
     local float shared[LANES];
     int line = get_group_id(0), lane = get_local_id(0);
     int start = offset_in(line, lines, line_strides);
@@ -74,6 +76,9 @@ GROUPED void measure_grouped(MEASURES) {
         means[line] = centre;
         spreads[line] = spread;
         inverses[line] = 1.0f / spread;
+    }
+    for (int i = lane; i < (applies ? size.z : 0); i += LANES) {
+        store((load(x, start + i) - centre) / spread * load(scale, i) + load(bias, i), y, start + i);
     }
 }
 

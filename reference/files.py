@@ -44,7 +44,7 @@ def read_file(path: Path) -> onnx.ModelProto:
         proto = onnx.load_model_from_string(contents)
     except DecodeError:
         proto = onnx.ModelProto()
-    if not proto.graph.ByteSize():
+    if not proto.graph.ListFields():
         marks = (kind for (at, mark), kind in _BY_MARK.items() if contents.startswith(mark, at))
         kind = next(marks, _BY_SUFFIX.get(path.suffix.lower()))
         raise ModelError(

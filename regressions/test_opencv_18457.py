@@ -20,6 +20,7 @@ from clproof.engine.guards import Guarding
 from clproof.engine.storage import LAYOUTS, PRECISIONS, Layout, Precision
 from clproof.harness.cases.lifetime import LifetimeCase
 from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.runtime.variant import launched_as
 from clproof.harness.cases.survival import SurvivalCase
 from clproof.harness.lacking import skip_if_lacking
 from clproof.harness.prover import Prover
@@ -47,7 +48,11 @@ def test_mali_convolution(
 ) -> None:
     """With no slack after the weights, a stray read can fault although the output is right."""
     skip_if_lacking(prover, precision, layout)
-    prover.check([OpCase(**_convolution(), precision=precision, guarding=guarding, layout=layout)])
+    cases = [OpCase(**_convolution(), precision=precision, guarding=guarding, layout=layout)]
+    if (layout, guarding) == ("buffer", "fenced"):
+        # A CPU takes six channels at a time, and so has none to round up.
+        cases.append(launched_as("product-32x32x1", cases[0]))
+    prover.check(cases)
 
 
 @pytest.mark.heavy

@@ -7,7 +7,9 @@ import argparse
 import re
 import sys
 from collections import Counter
+from functools import partial
 from importlib.resources import files
+from itertools import product
 
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from msgspec.structs import replace
@@ -15,15 +17,20 @@ from test_compiler_suite import OCLGRIND, RACES
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.graphs import graph_cases
+from clproof.engine.errors import DeviceLimitError
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.storage import LAYOUTS, NATIVE
+from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.op import OpCase
+from clproof.harness.cases.runtime.variant import launched_as
 from clproof.harness.process import TrailedChild
 from clproof.reference import UnsupportedError
 
 MOST_ELEMENTS = 1500
+OPS_WITH = {"product": ("Conv", "Gemm"), "width": ("Conv", "Resize", "Softmax")}
 KERNEL = re.compile(
-    r"^(?:kernel void|TILED void|GROUPED void|ELEMENTWISE\(|PREDICATE\() ?(\w+)", re.M
+    r"^(?:kernel void|TILED void|WIDE_KERNEL void|GROUPED void|ELEMENTWISE\(|PREDICATE\() ?(\w+)",
+    re.M,
 )
 
 
@@ -39,7 +46,7 @@ class Simulator:
             self._device = self._child.ask("oclgrind", lambda waited: False)
         reply = self._child.ask(case, lambda waited: False)
         said = self._child.output().strip()
-        if isinstance(reply, UnsupportedError):
+        if isinstance(reply, UnsupportedError | DeviceLimitError):
             return
         self.reached.update(self._child.trail().kernels)
         try:
@@ -61,6 +68,10 @@ def strategies(names):
     for op in sorted(STRATEGIES.keys() & (names or STRATEGIES)):
         usable = (variant for variant in variants(op) if variant[0] != NATIVE)
         yield from (op_cases(op, precision, layout=layout) for precision, layout in usable)
+    if "variants" in names or not names:
+        for name, variant in VARIANTS.items():
+            for op, precision in product(OPS_WITH.get(variant.knob, ()), ("fp32", "fp16")):
+                yield op_cases(op, precision).map(partial(launched_as, name))
     if "graphs" in names or not names:
         for layout in LAYOUTS:
             yield from (
@@ -70,7 +81,7 @@ def strategies(names):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="ops, or graphs; default: all")
+    parser.add_argument("names", nargs="*", help="ops, graphs or variants; default: all")
     parser.add_argument("--cases", type=int, default=12, help="for each precision and layout")
     parser.add_argument("--seed", type=int, default=1)
     options, simulator = parser.parse_args(), Simulator()

@@ -60,9 +60,9 @@ def test_a_stray_read_that_fmax_swallows_shows_with_huge_guards(worker, planted)
 
 def test_statistics_catch_lost_precision_that_the_worst_case_allows(worker, planted):
     planted(
-        "tile",
-        "sums->row0 += a.x * b;",
-        "sums->row0 = as_float4(as_int4(sums->row0 + a.x * b) & ~3);",
+        "product_strips",
+        "sums[i] += LEFT(i, k) * values;",
+        "sums[i] = as_float16(as_int16(sums[i] + LEFT(i, k) * values) & (i % 4 ? ~0 : ~3));",
     )
     found = [_rules(worker, case) for case in statistical_cases("MatMul", "fp32")]
     assert any("variance" in rules and "wrong-value" not in rules for rules in found)
@@ -95,13 +95,15 @@ def test_a_swallowed_error_or_a_leak_is_the_engines_fault(worker):
 def test_the_mali_case_catches_the_stray_read_although_the_output_is_right(tmp_path):
     plant(
         tmp_path / "k",
-        "conv",
-        "if (row < rows && k < terms)",
-        "if (row < (rows + 3) / 4 * 4 && k < terms)",
+        "product_tiles",
+        "(int2)(rows, end)",
+        "(int2)((rows + 3) / 4 * 4, end)",
     )
     chosen = "mali_convolution[fp16-buffer-fenced] or statistical[Conv-fp16-buffer]"
     done = clproof("run", "-k", chosen, "-n", 1, cwd=tmp_path, CLPROOF_KERNEL_DIR="k")
     results = results_in(tmp_path)
     assert done.returncode == 1
-    assert list(results.findings()) == ["mali_convolution-Conv-fp16-conv_tiled-SIGSEGV"]
+    assert list(results.findings()) == [
+        "mali_convolution-Conv-fp16-conv_tiled-product-32x32x1-SIGSEGV"
+    ]
     assert results.count("passed") == 1

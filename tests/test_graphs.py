@@ -24,7 +24,10 @@ CONSTANTS = {
     "w": RANDOM.standard_normal((3, 3, 1, 1), np.float32),
     "by_channel": np.float32([1, 2, 3]).reshape(3, 1, 1),
     "by_column": np.float32([1, 2, 3, 4, 5]),
+    "two": np.float32(2),
     "three": np.float32(3),
+    "first": np.int64([1]),
+    "last": np.int64([-1]),
 }
 
 
@@ -53,10 +56,14 @@ def _judged(runtime, case):
         ("a Conv x w; b Add a three; c Relu b; y Mul a c", "y", "abcy"),
         ("a Conv x w; n Neg x; b Relu a; y Add b n", "y", "ab n y"),
         ("a Conv x w; b Relu a; y Sigmoid b", "yb", "ab y"),
-        ("a Conv x w; b Relu a; y Add a b", "ya", "a b y"),
+        ("a Conv x w; b Relu a; y Add a b", "ya", "a by"),
         ("a Conv x w; b Add a by_column; y Relu b", "y", "a by"),
-        ("a Relu x; b Tanh a; c Erf b; d Mul c b; y Mul d a", "y", "a bcd y"),
+        ("a Relu x; b Tanh a; c Erf b; d Mul c b; y Mul d a", "y", "a bcdy"),
         ("k Neg three; a Conv x w; y Add a k", "y", "ay"),
+        ("n Neg x; a Conv x w; b Sub n a; y Relu b", "y", "n aby"),
+        ("n Neg x; a Conv x w; b Add a n; y Mul b x", "y", "n ab y"),
+        ("n GlobalMaxPool x; a Conv x w; y Add a n", "y", "n a y"),
+        ("n Neg x; a ConvTranspose x w; y Add a n", "y", "n a y"),
     ],
     ids=[
         "constants on either side",
@@ -67,12 +74,56 @@ def _judged(runtime, case):
         "a constant that is not by channel",
         "only one value can be kept",
         "a folded constant",
+        "an earlier tensor",
+        "only one earlier tensor",
+        "a tensor that broadcasts",
+        "a kernel that does not write in order",
     ],
 )
 def test_what_is_fused(runtime, text, outputs, groups):
     placements, broken = _judged(runtime, GraphCase.of(_model(text, outputs), {"x": X}))
     assert " ".join("".join(node.name for node in p.nodes) for p in placements) == groups
     assert broken == set()
+
+
+LAYER_NORM = (
+    "m ReduceMean x last; c Sub x m; s Pow c two; v ReduceMean s last; p Add v three; "
+    "r Sqrt p; d Div c r; e Mul by_column d; y Add e by_column"
+)
+
+
+@pytest.mark.parametrize(
+    ("right", "other", "outputs", "fused"),
+    [
+        ("", "", "y", True),
+        ("", "", "yc", False),
+        ("Pow c two", "Pow c three", "y", False),
+        ("Sub x m", "Sub m x", "y", False),
+        ("Div c r", "Div x r", "y", False),
+        ("s last", "s first", "y", False),
+        ("Add e by_column", "Add e by_channel", "y", False),
+    ],
+)
+def test_a_layer_norm_is_fused_only_if_it_is_one(runtime, right, other, outputs, fused):
+    case = GraphCase.of(_model(LAYER_NORM.replace(right, other), outputs), {"x": X})
+    placements, broken = _judged(runtime, case)
+    assert (len(placements[0].nodes), broken) == (9 if fused else 1, set())
+
+
+def test_a_fused_layer_norm_is_judged(tmp_path, monkeypatch):
+    kernels = plant(tmp_path, "standardization", "size.z) + epsilon)", "size.z - 1) + epsilon)")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(kernels))
+    assert _judged(Runtime(), GraphCase.of(_model(LAYER_NORM), {"x": X}))[1] == {"wrong-value"}
+
+
+def test_large_inputs_and_outputs_change_their_type_on_the_device(runtime):
+    x = np.exp2(RANDOM.uniform(-27, 17, 1024)).astype(np.float32)
+    case = GraphCase.of(_model("y Relu x"), {"x": x}, precision="fp16")
+    placements, broken = _judged(runtime, case)
+    assert ([p.kernels for p in placements], broken) == (
+        [("to_half", "relu"), ("to_float",)],
+        set(),
+    )
 
 
 def test_fusion_can_be_switched_off(runtime):

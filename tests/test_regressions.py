@@ -28,8 +28,8 @@ half twice(half x) { return x + x; }
 MISTAKES = {
     "paddle_lite_4281": (
         "engine/ops/conv",
-        "window.strides, window.dilations, window.before",
-        "window.strides, (1, 1, 1), window.before",
+        "offsets = _taps(window) * window.dilations -",
+        "offsets = _taps(window) -",
         "wrong-value",
     ),
     "litert_9249": ("reduction", "return total / length;", _THROUGH_HALF, "wrong-value"),
@@ -53,7 +53,12 @@ MISTAKES = {
         "CL_BUILD_PROGRAM_FAILURE",
     ),
     "compute_runtime_125": ("engine/programs", ", device.driver_version]", "]", "stale-binary"),
-    "clblast_381": ("engine/geometry", "-(-columns // width)", "(columns // width)", "unwritten"),
+    "clblast_381": (
+        "engine/products",
+        "-(-p.size[1] // width)",
+        "(p.size[1] // width)",
+        "unwritten",
+    ),
     "clpeak_89": ("engine/discovery", "(error, *self.problems)", "[error]", "cause-unnamed"),
     "openvino_36831": (
         "engine/executor",

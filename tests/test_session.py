@@ -147,7 +147,7 @@ def test_a_failed_call_surfaces_and_the_next_run_is_right(call):
 
 def test_a_device_with_small_work_groups_gets_smaller_tiles():
     runtime = Runtime()
-    runtime.device = replace(runtime.device, max_group_size=24)
+    runtime.device = replace(runtime.device, kind="gpu", max_group_size=24)
     nodes = [make_node("MatMul", ["x", "x"], ["z"]), make_node("Softmax", ["z"], ["y"])]
     model = model_of(nodes, {"x": ("float32", None)}, ["y", "z"])
     x = np.random.default_rng(0).integers(-1, 2, (70, 70)).astype(np.float32)

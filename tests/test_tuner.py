@@ -31,7 +31,8 @@ PRODUCT = model_of(
     {"w": X - 3},
 )
 RELU = model_of([helper.make_node("Relu", ["x"], ["y"])], {"x": ("float32", [20, 20])}, ["y"])
-ROW = "sums->row3 += a.w * b;"
+ROW = "sums[i] += LEFT(i, k) * values;"
+TILE_ROW = "sums[block][3] += p.w * q;"
 SAMPLE = Path(__file__).parent / "formats/tuning-1.json"
 
 
@@ -68,12 +69,10 @@ def test_the_saved_results_decide_the_launch(tmp_path_factory, plain, other, mod
 
 def test_real_kernels_that_are_wrong_or_crash_are_dropped_untimed(tmp_path, monkeypatch):
     """The engine's own choice is among the wrong ones, so the session must leave it."""
-    planted = (
-        f"\n#if TILE_M == 64 && TILE_N == 64\n*(volatile global int *)8 = 1;"
-        f"\n#elif TILE_M == 32\n{ROW}\n#endif\n"
-    )
-    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(plant(tmp_path / "k", "tile", ROW, planted)))
-    names = ("tile-64x64", "tile-32x32")
+    planted = "\n#if STRIP_ROWS == 12\n*(volatile global int *)8 = 1;\n#endif\n"
+    kernels = plant(tmp_path / "k", "product_strips", ROW, f"{{{planted}}}")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(kernels))
+    names = ("product-12x16", "product-32x32x1")
     monkeypatch.setitem(tuner.MODES, "rapid", tuner.Mode(tuple(map(VARIANTS.get, names)), 1, 1e9))
     session = Session(PRODUCT, cache=tmp_path, tune="rapid")
     with pytest.warns(RuntimeWarning, match="the tuner dropped"):
@@ -82,10 +81,10 @@ def test_real_kernels_that_are_wrong_or_crash_are_dropped_untimed(tmp_path, monk
     saved = {t.subject.candidate: (t.outcome, t.seconds > 0) for t in Trials(tmp_path).saved()}
     assert saved == {
         PLAIN: ("wrong", False),
-        "tile-64x64": ("crashed", False),
-        "tile-32x32": ("timed", True),
+        "product-12x16": ("crashed", False),
+        "product-32x32x1": ("timed", True),
     }
-    assert "chose tile-32x32 for MatMul + Relu of 20x20" in session.explain()
+    assert "chose product-32x32x1 for MatMul + Relu of 20x20" in session.explain()
 
 
 def test_the_budget_stops_a_candidate_which_is_then_tried_last(tmp_path, monkeypatch):
@@ -124,13 +123,13 @@ def test_work_that_would_be_folded_by_itself_is_passed_over(tmp_path):
 
 
 def test_the_generated_cases_catch_a_fault_of_one_tile_alone(worker, tmp_path, monkeypatch):
-    planted = f"\n#if TILE_N != 32\n{ROW}\n#endif\n"
-    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(plant(tmp_path, "tile", ROW, planted)))
+    kernels = plant(tmp_path, "product_tiles", TILE_ROW, f"if (width != 32) {TILE_ROW}")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(kernels))
     found = [
         list(worker.run(VariantCase("MatMul", 22, [Input(X), Input(X)], variant=name)).failures)
-        for name in ("tile-32x32", "tile-32x64")
+        for name in ("product-32x32x4", "product-32x64x2")
     ]
-    assert found == [[("MatMul", "fp32-matmul_tiled-tile-32x32", "wrong-value")], []]
+    assert found == [[("MatMul", "fp32-matmul_tiled-product-32x32x4", "wrong-value")], []]
 
 
 @pytest.mark.parametrize("options", [{"tune": "fast"}, {"tune_seconds": -1}, {"tune_seconds": "1"}])

@@ -145,6 +145,33 @@ def dense(g: GraphDrawer, x: Value) -> Value:
     )
 
 
+def layer_norm(g: GraphDrawer, x: Value) -> Value:
+    """Spelt out over the channels, as exporters do. Sometimes it is not quite one."""
+    d, flaw = g.d, g.d.one_of([""] * 4 + ["axis", "power", "order", "shape"])
+    last, axes = g.add("Transpose", x.name, perm=[0, 2, 3, 1]), g.whole(d.one_of([-1, 3]))
+    width = x.channels * d.one_of([1, 32])
+    last = g.add("Tile", last, g.whole(1, 1, 1, width // x.channels))
+    scale, bias = g.parameter(width), g.parameter(1 if flaw == "shape" else width)
+    exponent = g.constant(np.array(4 if flaw == "power" else 2, FLOAT))
+    centred = g.add("Sub", last, g.add("ReduceMean", last, axes))
+    squares = g.add("Pow", centred, exponent)
+    variance = g.add("ReduceMean", squares, g.whole(2) if flaw == "axis" else axes)
+    spread = g.add("Sqrt", g.add("Add", variance, g.constant(np.array(1e-3, FLOAT))))
+    y = g.add("Div", *[centred, spread][:: -1 if flaw == "order" else 1])
+    y = g.add("Add", *d.permutation([g.add("Mul", *d.permutation([y, scale])), bias]))
+    y = g.add("Slice", y, g.whole(0), g.whole(x.channels), g.whole(3))
+    return replace(x, name=g.add("Transpose", y, perm=[0, 3, 1, 2]))
+
+
+def residual(g: GraphDrawer, x: Value) -> Value:
+    """A convolution that keeps the shape, and meets its own input."""
+    size = g.d.one_of([1, 3])
+    weights = g.parameter(x.channels, x.channels, size, size)
+    y = g.add("Conv", x.name, weights, auto_pad="SAME_UPPER")
+    op = g.d.one_of(["Add", "Mul", "Sub", "Div"])
+    return replace(x, name=g.add(op, *g.d.permutation([y, x.name])))
+
+
 def detour(g: GraphDrawer, x: Value) -> Value:
     """Ops that keep the shape, but leave images, the device or memory of their own."""
     match g.d.one_of(["alias", "softmax", "mask", "double", "by shape"]):
@@ -166,8 +193,9 @@ def detour(g: GraphDrawer, x: Value) -> Value:
 
 _Layer = Callable[[GraphDrawer, Value], Value]
 _LINKS: list[_Layer] = [activation, arithmetic, arithmetic, clip, batch_normalization]
-_HEADS: list[_Layer] = [activation, conv, conv, upsampling, dense]
+_HEADS: list[_Layer] = [activation, conv, conv, upsampling, dense, residual]
 _LAYERS: list[_Layer] = [*_LINKS, conv, pool, upsampling, gate, concat, dense, detour, detour]
+_LAYERS += [layer_norm, residual]
 
 
 @st.composite

@@ -20,6 +20,9 @@ def _parameter(d: Drawer, x: Shape, axis: int) -> Array:
 def layer_normalization(d: Drawer) -> Call:
     shape, outputs = d.shape(least_rank=1, most_rank=4), d.one_of([1, 3, 2])
     axis = d.axis(len(shape))
+    if not d.large and d.rarely(3):
+        # As in transformers: long rows, for which one launch does it all.
+        shape, axis = (d.length(5), 30 + d.length(257)), -1
     bias = _parameter(d, shape, axis) if d.flag() else None
     return Call(
         [d.tensor(shape), _parameter(d, shape, axis), bias],

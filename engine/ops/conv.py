@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from clproof.engine.builder import Builder, Operand
-from clproof.engine.geometry import (
-    TILES,
-    contiguous_strides,
-    in_3d,
-    launch_tiled,
-    quads,
-    tile_defines,
-)
+from clproof.engine.geometry import contiguous_strides, in_3d, vector_width
+from clproof.engine.ops.strided import strided_copy
+from clproof.engine.products import Product, batch_starts, launch_product
 from clproof.reference.ops.conv import conv_transpose_window, conv_window
 from clproof.reference.shapes import Array, Shape
 from clproof.reference.window import Window
+
+# For each width of vectors: the planes that a work-item takes, and how many vectors of each.
+_DEPTHWISE = {4: (1, 1), 16: (4, 64)}
+# No position is so far into an image that this tap would reach it.
+_NO_TAP = (-(2**30), 0, 0, 0)
 
 
 def conv(
@@ -28,35 +28,45 @@ def conv(
     y = builder.output((x.shape[0], channels, *window.positions), x.storage)
     if not y.size:
         return y
-    window, rows = in_3d(window), channels // groups
-    bias = bias or builder.constant(np.zeros(channels), x.storage)
-    builder = builder.fusing(y, 1)
-    if inputs == 1 and groups > 1:
-        _depthwise(builder, x, w, bias, y, window)
-        return y
-
-    volume, outputs = prod(window.kernel), prod(window.positions)
+    window = in_3d(window)
     offsets = _taps(window) * window.dilations - window.before
-    tables = _term_tables(builder, offsets, np.arange(volume), inputs, window.image, volume)
-    launch_tiled(
-        builder, "conv_tiled", x.storage, (x.shape[0] * groups, rows, outputs),
-        x, w, bias, y, *tables, groups, rows, inputs * volume,
-        window.image, window.positions, window.strides, contiguous_strides(window.positions),
-        inputs * prod(window.image), rows * inputs * volume, inputs * volume, outputs,
+    if inputs == 1 and groups > 1:
+        _depthwise(builder.fusing(y, 1, always=True), x, w, bias, y, window, offsets)
+        return y
+    p = _product(x, w, bias, y, groups, window.positions)
+    steps = _steps(window.image, window.positions, window.strides)
+    if window.positions == window.image and steps[3] and len(offsets) == 1 and not offsets.any():
+        launch_product(
+            builder.using("matmul").fusing(y, 1, always=True), p, (prod(window.image), 1)
+        )
+        return y
+    launch_product(
+        builder.fusing(y, 1, always=True), p,
+        _tap_table(builder, offsets, inputs, window.image), len(offsets),
+        window.image, window.positions, steps,
+        contiguous_strides(window.positions), prod(window.positions),
     )  # fmt: skip
     return y
 
 
 def _depthwise(
-    builder: Builder, x: Operand, w: Operand, bias: Operand, y: Operand, window: Window
+    builder: Builder,
+    x: Operand,
+    w: Operand,
+    bias: Operand | None,
+    y: Operand,
+    window: Window,
+    offsets: Array,
 ) -> None:
-    channels, width = y.shape[1], window.positions[2]
+    channels, width = y.shape[1], vector_width(builder)
+    planes, (each, run) = y.shape[0] * channels, _DEPTHWISE[width]
     builder.launch(
-        "conv_depthwise", x.storage, y.size // width * quads(width),
-        x, w, bias, y, channels, channels // x.shape[1],
-        window.image, window.positions, window.kernel,
-        window.strides, window.dilations, window.before,
-        defines=tile_defines(TILES[-1]),
+        "conv_depthwise", x.storage, -(-planes // each) * -(-y.size // planes // (run * width)),
+        x, w, bias or builder.constant(np.zeros(channels), x.storage), y,
+        _tap_table(builder, offsets, 1, window.image), len(offsets),
+        planes, channels, channels // x.shape[1], run,
+        window.image, window.positions, _steps(window.image, window.positions, window.strides),
+        defines={"WIDTH": width, "PLANES": each},
     )  # fmt: skip
 
 
@@ -65,44 +75,70 @@ def conv_transpose(
 ) -> Operand:
     """One ordinary convolution for each phase of the stride, over the taps that reach it."""
     window = conv_transpose_window(x.shape, w.shape, bias.shape if bias else None, **attributes)
-    groups, rows = attributes["group"], w.shape[1]
-    y = builder.output((x.shape[0], rows * groups, *window.image), x.storage)
+    groups = attributes["group"]
+    y = builder.output((x.shape[0], w.shape[1] * groups, *window.image), x.storage)
     if not y.size:
         return y
     window, inputs = in_3d(window), x.shape[1] // groups
-    bias = bias or builder.constant(np.zeros(rows * groups), x.storage)
-    builder = builder.fusing(y, 1)
-    volume, strides = prod(window.kernel), np.array(window.strides)
+    fused, strides = builder.fusing(y, 1, in_order=False, always=True), np.array(window.strides)
     y_strides = np.array(contiguous_strides(window.image))
 
     for phase in product(*map(range, np.minimum(strides, window.image))):
         distances = np.add(phase, window.before) - _taps(window) * window.dilations
-        reaching = np.flatnonzero((distances % strides == 0).all(axis=1))
-        offsets = distances[reaching] // strides
-        tables = _term_tables(builder, offsets, reaching, inputs, window.positions, rows * volume)
-        positions = tuple(-(np.subtract(phase, window.image) // strides))
-        launch_tiled(
-            builder, "conv_tiled", x.storage, (x.shape[0] * groups, rows, int(prod(positions))),
-            x, w, bias, y, *tables, groups, rows, inputs * reaching.size,
-            window.positions, positions, (1, 1, 1), (*y_strides * strides, y_strides @ phase),
-            inputs * prod(window.positions), inputs * rows * volume, volume, prod(window.image),
+        reaches = (distances % strides == 0).all(axis=1)
+        offsets = distances[reaches] // strides
+        positions = tuple(map(int, -(np.subtract(phase, window.image) // strides)))
+        weights = _phase_weights(builder, w, groups, window.kernel, _taps(window)[reaches])
+        launch_product(
+            fused, _product(x, weights, bias, y, groups, positions),
+            _tap_table(builder, offsets, inputs, window.positions), len(offsets),
+            window.positions, positions, _steps(window.positions, positions, (1, 1, 1)),
+            (*y_strides * strides, y_strides @ phase), prod(window.image),
         )  # fmt: skip
     return y
+
+
+def _phase_weights(
+    builder: Builder, w: Operand, groups: int, kernel: Shape, taps: Array
+) -> Operand:
+    """The weights of these taps, which are evenly spaced on each axis, as Conv would hold them."""
+    inputs, outputs, volume = w.shape[0] // groups, w.shape[1], prod(kernel)
+    axes = [(groups, inputs * outputs * volume), (outputs, volume), (inputs, outputs * volume)]
+    start = 0
+    for along, stride in zip(map(np.unique, taps.T), contiguous_strides(kernel), strict=True):
+        axes.append((along.size, int(np.diff(along[:2]).sum()) * stride))
+        start += int(along[:1].sum()) * stride
+    shape = (groups * outputs, inputs, len(taps))
+    if w.slot.data is None:
+        return strided_copy(builder.using("strided"), w, shape, axes, start)
+    lengths, steps = zip(*axes, strict=True)
+    places = start + np.tensordot(steps, np.indices(lengths), 1)
+    return builder.constant(w.slot.data.ravel()[places].reshape(shape), w.storage)
+
+
+def _product(
+    x: Operand, w: Operand, bias: Operand | None, y: Operand, groups: int, positions: Shape
+) -> Product:
+    rows, terms, x_group = w.shape[0] // groups, prod(w.shape[1:]), prod(x.shape[1:]) // groups
+    strides = [(0, rows * terms), (groups * x_group, x_group), (0, rows), (0, rows)]
+    starts = batch_starts((x.shape[0], groups), strides)
+    return Product(w, x, bias, y, starts, (rows, prod(positions), terms), (terms, 1), (1, 0))
+
+
+def _steps(image: Shape, positions: Shape, strides: Shape) -> Shape:
+    """The `strides` of kernels/window.cl."""
+    return (*strides, strides == (1, 1, 1) and positions[1:] == image[1:])
 
 
 def _taps(window: Window) -> Array:
     return np.indices(window.kernel).reshape(3, -1).T
 
 
-def _term_tables(
-    builder: Builder, offsets: Array, taps: Array, inputs: int, image: Shape, w_channel_size: int
-) -> tuple[Operand, Operand]:
-    """The tables `taps` and `weight_at` of conv_tiled, for these taps of every input channel."""
-    channel = np.repeat(np.arange(inputs), len(taps))
-    return (
-        builder.constant(np.column_stack([np.tile(offsets, (inputs, 1)), channel * prod(image)])),
-        builder.constant(channel * w_channel_size + np.tile(taps, inputs)),
-    )
+def _tap_table(builder: Builder, offsets: Array, channels: int, image: Shape) -> Operand:
+    """These taps of every channel, and a last one for the terms past the end of a tile."""
+    in_memory = np.add.outer(np.arange(channels) * prod(image), offsets @ contiguous_strides(image))
+    taps = np.column_stack([np.tile(offsets, (channels, 1)), in_memory.ravel()])
+    return builder.constant(np.vstack([taps, _NO_TAP]))
 
 
 LAUNCHERS = {"Conv": conv, "ConvTranspose": conv_transpose}

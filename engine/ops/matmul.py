@@ -1,11 +1,8 @@
 """Matrix products."""
 
-from math import prod
-
-import numpy as np
-
 from clproof.engine.builder import Builder, Operand
-from clproof.engine.geometry import broadcast_strides, launch_tiled, require_floats
+from clproof.engine.geometry import broadcast_strides, require_floats
+from clproof.engine.products import Product, batch_starts, launch_product
 from clproof.reference.ops.matmul import gemm_shape, matmul_shape
 from clproof.reference.shapes import Shape, broadcast
 
@@ -46,7 +43,7 @@ def _product(
     if not y.size:
         return y
     # With a vector for b, the result's last axis is not the product's columns.
-    builder = builder.fusing(y, len(shape) - 1 if len(b.shape) > 1 else None)
+    builder = builder.fusing(y, len(shape) - 1 if len(b.shape) > 1 else None, always=True)
     if len(b.shape) == 1:
         b = b.reshaped((*b.shape, 1))
     if len(a.shape) == 1:
@@ -58,13 +55,9 @@ def _product(
 
     batch_strides = [broadcast_strides(x.shape, batch + x.shape[-2:])[:-2] for x in (a, b)]
     batch_strides += [c_strides[:-2], (0,) * len(batch)]
-    coordinates = np.indices(batch).reshape(len(batch), prod(batch))
-    starts = builder.constant((np.array(batch_strides, int) @ coordinates).T)
-    launch_tiled(
-        builder, "matmul_tiled", a.storage, (prod(batch), rows, columns),
-        a, b, c or a, y, starts, rows, columns, terms,
-        a_strides, b_strides, c_strides[-2:], alpha, beta if c else 0.0,
-    )  # fmt: skip
+    starts, size = batch_starts(batch, batch_strides), (rows, columns, terms)
+    product = Product(a, b, c, y, starts, size, a_strides, c_strides[-2:], alpha, beta, True)
+    launch_product(builder, product, b_strides)
     return y
 
 

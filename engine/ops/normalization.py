@@ -4,7 +4,7 @@ from functools import partial
 from math import prod
 
 from clproof.engine.builder import Builder, Operand
-from clproof.engine.geometry import lane_defines, launch_grouped, quads
+from clproof.engine.geometry import lane_defines, launch_grouped, quads, vector_width
 from clproof.engine.storage import FLOAT
 from clproof.reference.ops.normalization import channel_count, neighbours, softmax_axes
 
@@ -18,7 +18,10 @@ def softmax(
     axes = softmax_axes(len(x.shape), axis, to_last_axis)
     length, stride = prod(x.shape[i] for i in axes), prod(x.shape[axes[-1] + 1 :])
     y, lines = builder.output(x.shape, x.storage), x.size // max(length, 1)
-    if length >= LONG_LINE:
+    if (kernel, stride) == ("softmax", 1) and length >= LONG_LINE and vector_width(builder) > 4:
+        defines = {**lane_defines(builder), "WIDTH": 16}
+        builder.launch("softmax_wide", x.storage, lines, x, y, length, defines=defines)
+    elif length >= LONG_LINE:
         launch_grouped(builder, f"{kernel}_grouped", x.storage, lines, x, y, length, stride)
     else:
         defines = lane_defines(builder)

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from clproof.engine.builder import Builder, Operand
-from clproof.engine.geometry import contiguous_strides, require_floats
+from clproof.engine.geometry import contiguous_strides, require_floats, vector_width
+from clproof.engine.views import bits
 from clproof.reference.sampling import Taps, resize_taps
 from clproof.reference.shapes import Array
 
 _NO_AXIS = Taps(np.zeros((1, 1), int), np.ones((1, 1)), np.zeros(1, bool))
+# For each width of vectors, how many elements a work-item copies.
+_RUNS = {4: 2, 16: 128}
 
 
 def resize(
@@ -40,7 +43,10 @@ def resize(
         (0, offsets[0].size, offsets[0].size + offsets[1].size),
     )
     if attributes["mode"] == "nearest":
-        builder.launch("resize_nearest", np.dtype(f"u{x.storage.itemsize}"), y.size, *parameters)
+        width, run = len(columns.indices), _RUNS[vector_width(builder)]
+        builder.launch(
+            "resize_nearest", bits(x), y.size // width * -(-width // run), *parameters, run
+        )
     else:
         require_floats(x)
         weights = builder.constant(np.concatenate([t.weights.ravel() for t in box]), np.float32)

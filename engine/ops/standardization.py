@@ -26,9 +26,12 @@ def standardize(
     recipe = RECIPES[builder.node.op](x.shape, *(p.shape for p in parameters), **attributes)
     if any(tensor.storage != x.storage for tensor in parameters):
         x, *parameters = (builder.converted(tensor, FLOAT) for tensor in (x, *parameters))
-    means, spreads, inverses = _measure(builder, x, recipe)
-    y = builder.output(x.shape, x.storage)
-    if y.size:
+    y, row = builder.output(x.shape, x.storage), recipe.view[-1:]
+    by_row = recipe.axes == (len(recipe.view) - 1,) and recipe.parameters == (row, row)
+    at_once = by_row and prod(row) >= LONG_LINE
+    applied: list[Parameter] = [*parameters, y, 1] if at_once else [x, x, y, 0]
+    means, spreads, inverses = _measure(builder, x, recipe, applied)
+    if y.size and not at_once:
         parameters += [builder.constant(value, x.storage) for value in (1, 0)[len(parameters) :]]
         shapes = (means.shape, *recipe.parameters, (), ())[:3]
         strides = (broadcast_strides(shape, recipe.view) for shape in shapes)
@@ -42,7 +45,9 @@ def standardize(
     return y, means, inverses
 
 
-def _measure(builder: Builder, x: Operand, recipe: Recipe) -> list[Operand]:
+def _measure(
+    builder: Builder, x: Operand, recipe: Recipe, applied: list[Parameter]
+) -> list[Operand]:
     shape = tuple(1 if axis in recipe.axes else n for axis, n in enumerate(recipe.view))
     measures = [builder.output(shape, FLOAT) for _ in range(3)]
     lines = _box(recipe.view, (axis for axis in range(len(shape)) if axis not in recipe.axes))
@@ -50,7 +55,7 @@ def _measure(builder: Builder, x: Operand, recipe: Recipe) -> list[Operand]:
     operands: list[Parameter] = [x, *measures, *lines, size, strides]
     operands += [recipe.spread, recipe.epsilon, recipe.margin]
     if prod(size) >= LONG_LINE:
-        launch_grouped(builder, "measure_grouped", x.storage, prod(shape), *operands)
+        launch_grouped(builder, "measure_grouped", x.storage, prod(shape), *operands, *applied)
     else:
         defines = lane_defines(builder)
         builder.launch("measure_serial", x.storage, prod(shape), *operands, defines=defines)

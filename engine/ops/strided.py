@@ -18,7 +18,7 @@ from clproof.reference.ops.strided import (
 from clproof.reference.shapes import Array, Shape, positive_axis
 
 
-def _copy(
+def strided_copy(
     builder: Builder, x: Operand, shape: Shape, axes: Iterable[Axis], start: int = 0
 ) -> Operand:
     (width, stride), *rows = merged(axes)
@@ -36,14 +36,14 @@ def _copy(
 def transpose(builder: Builder, x: Operand, *, perm: Sequence[int] | None = None) -> Operand:
     strides = contiguous_strides(x.shape)
     axes = [(x.shape[axis], strides[axis]) for axis in permutation(len(x.shape), perm)]
-    return _copy(builder, x, tuple(length for length, _ in axes), axes)
+    return strided_copy(builder, x, tuple(length for length, _ in axes), axes)
 
 
 def _kept(builder: Builder, x: Operand, ranges: Sequence[range]) -> Operand:
     pairs = list(zip(ranges, contiguous_strides(x.shape), strict=True))
     axes = [(len(kept), kept.step * stride) for kept, stride in pairs]
     start = sum(kept.start * stride for kept, stride in pairs)
-    return _copy(builder, x, tuple(map(len, ranges)), axes, start)
+    return strided_copy(builder, x, tuple(map(len, ranges)), axes, start)
 
 
 def slice_(
@@ -74,12 +74,14 @@ def tile(builder: Builder, x: Operand, repeats: Array) -> Operand:
     shape, axes = tile_shape(x.shape, repeats), []
     for i, stride in enumerate(contiguous_strides(x.shape)):
         axes += [(int(repeats[i]), 0), (x.shape[i], stride)]
-    return _copy(builder, x, shape, axes)
+    return strided_copy(builder, x, shape, axes)
 
 
 def expand(builder: Builder, x: Operand, wanted: Array) -> Operand:
     shape = expand_shape(x.shape, wanted)
-    return _copy(builder, x, shape, zip(shape, broadcast_strides(x.shape, shape), strict=True))
+    return strided_copy(
+        builder, x, shape, zip(shape, broadcast_strides(x.shape, shape), strict=True)
+    )
 
 
 def shuffle_blocks(

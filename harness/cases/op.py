@@ -71,7 +71,7 @@ class OpCase(Case, tag="op", frozen=True):
 
     @property
     def options(self) -> Options:
-        return Options(self.precision, self.layout)
+        return Options(self.precision, self.layout, converts_on_device=False)
 
     def model(self) -> onnx.ModelProto:
         names = [f"x{i}" if given else "" for i, given in enumerate(self.inputs)]

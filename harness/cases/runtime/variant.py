@@ -1,5 +1,7 @@
 """An op that is launched in one of the ways that a tuner can pick."""
 
+from msgspec.structs import asdict
+
 from clproof.engine.errors import DeviceLimitError
 from clproof.engine.variants import VARIANTS, Forced
 from clproof.harness.case import Place, Rig
@@ -30,3 +32,7 @@ class VariantCase(OpCase, tag="variant", frozen=True):
     def place(self, trail: Trail) -> Place:
         subject, variant = super().place(trail)
         return subject, f"{variant}-{self.variant}"
+
+
+def launched_as(variant: str, case: OpCase) -> VariantCase:
+    return VariantCase(**asdict(case), variant=variant)

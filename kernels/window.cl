@@ -1,0 +1,66 @@
+// What WIDTH neighbouring positions of a sliding window read. Images are 3-D.
+//
+// A tap is its distance from a position's corner on the three axes, and then in memory.
+
+typedef struct {
+    Ints plane, row, column, offset;
+    // The distance in memory from each lane to the next, or 0 if that varies.
+    int step;
+} Corners;
+
+// The coordinates of the positions from `first` on. Lanes past the last position repeat it.
+INLINE Corners positions_from(int first, int4 positions) {
+    int last = positions.x * positions.y * positions.z - 1;
+    int3 at = unravel(min(first, last), positions);
+    Corners c = {(Ints)(at.x), (Ints)(at.y), at.z + min(LANE_NUMBERS, (Ints)(max(last - first, 0)))};
+    int row_ends = (at.z + clamp(last - first, 0, WIDTH - 1)) / positions.z;
+    for (int i = 0; i < row_ends; i++) {
+        // A comparison of vectors gives -1 where it holds.
+        Ints over = c.column >= positions.z;
+        c.column -= over & positions.z;
+        c.row -= over;
+        over = c.row >= positions.y;
+        c.row -= over & positions.y;
+        c.plane -= over;
+    }
+    c.step = row_ends == 0;
+    return c;
+}
+
+// `strides.w` says that positions lie in memory as the image's elements do, even across rows.
+INLINE Corners corners_from(int first, int4 positions, int4 strides, int4 image) {
+    Corners c = positions_from(first, positions);
+    c.plane *= strides.x;
+    c.row *= strides.y;
+    c.column *= strides.z;
+    c.offset = (c.plane * image.y + c.row) * image.z + c.column;
+    c.step = c.step ? strides.z : strides.w;
+    return c;
+}
+
+// As unsigned, a negative coordinate is too large.
+#define WITHIN(at, length) (JOIN(as_uint, WIDTH)(at) < (uint)(length))
+
+INLINE Ints reaches_image(const Corners *c, int4 tap, int4 image) {
+    return WITHIN(c->plane + tap.x, image.x) & WITHIN(c->row + tap.y, image.y) &
+           WITHIN(c->column + tap.z, image.z);
+}
+
+// The elements that lie `start` after each corner, with zeros for the padding. x has `size` of them.
+INLINE Wide window_values(global const T *x, int size, int start, const Corners *c, Ints inside) {
+#if WIDTH > 4
+    int first = start + c->offset.s0;
+    if (c->step == 1 && first >= 0 && first <= size - WIDTH) {
+        return select((Wide)(0.0f), load_wide(x, first), inside);
+    }
+    if (c->step == 2 && first >= 0 && first <= size - 2 * WIDTH) {
+        Wide low = load_wide(x, first), high = load_wide(x, first + WIDTH);
+        return select((Wide)(0.0f), (Wide)(low.even, high.even), inside);
+    }
+#endif
+    int places[WIDTH];
+    float values[WIDTH];
+    to_lanes(select((Ints)(-1), start + c->offset, inside), places);
+    for (int i = 0; i < WIDTH; i++) values[i] = places[i] < 0 ? 0.0f : (float)load(x, places[i]);
+    return from_lanes(values);
+}
