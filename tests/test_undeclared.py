@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from numpy.lib.stride_tricks import sliding_window_view
+from onnx import helper
 
 from clproof.conformance.strategies import STRATEGIES, op_cases
 from clproof.reference import evaluate
@@ -14,6 +15,7 @@ from clproof.reference.loading import load
 from clproof.reference.undeclared import dues
 from clproof.reference.undeclared.winograd import matrices
 from clproof.regressions.replays import op
+from support import model_of
 
 RANDOM = np.random.default_rng(8)
 FILLS = {
@@ -88,6 +90,12 @@ ROW = floats(1, 2, 3, 4)
         (op("Div", X, np.float32(3)), X * np.float32(1 / 3), X * np.float32(0.33333)),
         (op("LayerNormalization", LINE, LINE * 0 + 1), one_pass(LINE), one_pass(LINE) * 0.98),
         (op("ReduceMean", ROW[:3]), (ROW[:3] / 3).sum(keepdims=True), floats(1.5)),
+        (op("Sum", *floats([1], [-1], [1e-4])), floats(1e-4) + 1 - 1, floats(0)),
+        (
+            op("Gemm", np.ones((1, 64), "f"), np.full((64, 1), 3e-5, "f"), floats(1000)),
+            floats([1000]),
+            floats([1000.01]),
+        ),
         (op("ReduceSum", ROW), floats(10), np.nextafter(floats(10), 11)),
         (op("QuantizeLinear", HALFWAY, np.float32(1)), np.uint8([0, 2, 2]), np.uint8([1, 2, 3])),
         (op("Resize", ROW, floats(), floats(0.5)), floats(1, 3), floats(2, 4)),
@@ -101,6 +109,18 @@ def test_a_usual_formula_passes_and_a_faulty_one_fails(case, usual, faulty):
     assert compared(case, usual).mismatch is None
     assert compared(case, usual).judged
     assert compared(case, faulty).mismatch
+
+
+def test_an_addend_may_be_folded_into_the_sum_before_it():
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["p"]),
+        helper.make_node("Add", ["p", "c"], ["y"]),
+    ]
+    constants = {"w": np.full((64, 1), 3e-5, "f"), "c": floats(1000)}
+    graph = load(model_of(nodes, {"x": ("f", (1, 64))}, ["y"], constants))
+    due = dues(graph, {"x": np.ones((1, 64), "f")}, halves=False)["y"]
+    assert due.compare(floats([1000])).mismatch is None
+    assert due.compare(floats([1000.01])).mismatch
 
 
 def test_a_vague_bound_judges_nothing_but_still_refuses_infinity():

@@ -46,8 +46,14 @@ class ForeignCheck:
         assert isinstance(case, ForeignCase)
         self._case, self._steps = case, list[_Step]()
         self._running = ("", "")
-        prover.on_outcome = lambda outcome: self._steps.append(_Step(*self._running, outcome))
+        prover.on_outcome = self._add
         prover.check(self._cases())
+
+    def _add(self, outcome: Outcome) -> None:
+        if self._steps:
+            # Only the whole model's outputs are looked at again.
+            self._steps[-1].outcome.judgement.outputs = {}
+        self._steps.append(_Step(*self._running, outcome))
 
     def _cases(self) -> Iterator[ForeignCase]:
         for step in steps(self._case) if self._case.subject == "graph" else ():
@@ -85,7 +91,9 @@ class ForeignCheck:
             if own := ops[place]:
                 screen.say(f"{counted(len(own), 'op')} {text} ({', '.join(sorted(set(own)))})")
         last = self._steps[-1]
-        if last.name == _WHOLE and not last.op and (outputs := last.outcome.judgement.outputs):
+        if not last.op and last.outcome.unsupported:
+            screen.say(f"the engine refuses {_WHOLE}", "bold yellow")
+        if not last.op and (outputs := last.outcome.judgement.outputs):
             for name, due in evaluate(self._case.model(), self._case.feeds).items():
                 if outputs[name].shape == due.shape:
                     drift = relative(outputs[name], due)

@@ -12,7 +12,10 @@ from clproof.reference.judge import Comparison, compare
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, DType
 from clproof.reference.undeclared.choices import left_open, shape_is_open
-from clproof.reference.undeclared.normwise import Loosest, allowed, ideal, peak
+from clproof.reference.undeclared.normwise import Loosest, allowed, ideal, peak, size, widened
+
+_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_FOLDED = {"Add", "BatchNormalization", "Div", "Mul", "Sub", "Sum"}
 
 
 @dataclass(frozen=True)
@@ -53,18 +56,29 @@ def dues(
     given = {**graph.constants, **feeds}
     known = {name: Due(x, np.zeros(x.shape, bool), x.dtype) for name, x in given.items()}
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
+    terms = _longest_sum(graph, given) if len(graph.nodes) > 1 else None
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             inputs = [known.get(name) for name in node.inputs]
             if all(x or not name for name, x in zip(node.inputs, inputs, strict=True)):
-                known |= _of_node(node, inputs, halves, rounds_to_nearest)
+                known |= _of_node(node, inputs, halves, rounds_to_nearest, terms)
             for name in node.inputs:
                 if last_reader[name] is node and name not in graph.outputs:
                     known.pop(name, None)
     return {name: known[name] for name in graph.outputs if name in known}
 
 
-def _of_node(node: Node, inputs: list[Due | None], halves: bool, nearest: bool) -> dict[str, Due]:
+def _longest_sum(graph: Graph, given: Mapping[str, Array]) -> int:
+    weights = (given.get(node.inputs[1]) for node in graph.nodes if node.op in _PRODUCTS)
+    return max(
+        (w.size // max(min(w.shape[:2], default=1), 1) for w in weights if w is not None), default=0
+    )
+
+
+def _of_node(
+    node: Node, inputs: list[Due | None], halves: bool, nearest: bool, terms: int | None
+) -> dict[str, Due]:
+    """In a graph, a node may be folded into a sum of so many `terms`, as its bias or factor."""
     with node.named_in_errors():
         dtypes = output_dtypes(node, [x.dtype if x else None for x in inputs])
     types = {*dtypes, *(x.dtype for x in inputs if x)}
@@ -77,7 +91,13 @@ def _of_node(node: Node, inputs: list[Due | None], halves: bool, nearest: bool) 
         if x is None:
             operands.append(None)
         elif position not in OPS[node.op].static and x.dtype.kind == "f":
-            operands.append(_interval(x, loosest))
+            operand = _interval(x, loosest)
+            if terms is not None and node.op in _FOLDED:
+                sizes = size(operand)
+                operand = widened(
+                    operand, loosest.of_division(sizes) + loosest.growth(terms) * sizes
+                )
+            operands.append(operand)
         elif _is_certain(x):
             operands.append(ideal(x.values).astype(x.dtype))
         else:

@@ -57,6 +57,10 @@ class Loosest(Arithmetic):
     def underflow(self) -> float:
         return float(np.finfo(self.dtype).smallest_normal)
 
+    def growth(self, roundings: float) -> float:
+        """The largest relative error after so many roundings."""
+        return float(np.expm1(roundings * np.log1p(self.unit_roundoff)))
+
     def of_division(self, size: Array | float) -> Array:
         """The error of a division whose result has this size; likewise `of_function`."""
         return self.ulps("divide") * ulp(np.asarray(size), self.dtype)
@@ -145,7 +149,7 @@ def _one_pass_variance(node: Node, inputs: Sequence[Values], loosest: Loosest) -
     squares = np.square(size(x).reshape(view)).sum(axes, keepdims=True) / terms
     # One mean of squares, and a squared mean, whose error counts twice. Each has a division.
     roundings = 3 * (terms + 2 * loosest.ulps("divide") + 1)
-    error = np.expm1(roundings * np.log1p(loosest.unit_roundoff)) * squares
+    error = loosest.growth(roundings) * squares
     if node.op != "MeanVarianceNormalization":
         return error
     # This op's epsilon is added to the deviation, not to the variance.
@@ -204,13 +208,36 @@ def _remainder(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loose
     return np.where((rest <= error) | (b - rest <= error), np.inf, error)
 
 
+def _in_any_order(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest) -> Array:
+    return loosest.growth(len(inputs) - 1) * np.asarray(sum(map(size, inputs)))
+
+
+def _from_the_addend(
+    node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest
+) -> Array | float:
+    """Gemm's sum may start from C."""
+    a, c = inputs[0], (*inputs, None)[2]
+    terms = a.shape[-1 - node.attributes["transA"]] if a.ndim > 1 else a.shape[0]
+    return 0.0 if c is None else loosest.growth(terms) * abs(node.attributes["beta"]) * size(c)
+
+
+def _dequantizing(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest) -> Array:
+    """As x·scale - zero·scale."""
+    x, scale, zero = (*inputs, None)[:3]
+    return loosest.of_division(0.0 if zero is None else max(peak(x), peak(zero)) * peak(scale))
+
+
 _NORMWISE: dict[str, Callable[[Node, Sequence[Values], Interval, Loosest], Array | float]] = {
     "Conv": _convolution,
     "ConvTranspose": _convolution,
+    "DequantizeLinear": _dequantizing,
+    "Gemm": _from_the_addend,
     "GridSample": _sampling,
+    "Mean": _in_any_order,
     "Mod": _remainder,
     # ONNX's own function adds the step again and again.
     "Range": lambda node, inputs, y, loosest: y.shape[0] * loosest.unit_roundoff * peak(y),
     "Resize": _sampling,
+    "Sum": _in_any_order,
     "Softmax": lambda node, inputs, y, loosest: loosest.of_function(peak(y)),
 }
