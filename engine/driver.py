@@ -74,6 +74,7 @@ _RELEASES = {
 }
 _BY_REGION = Constants((("CL_BUFFER_CREATE_TYPE_REGION", 0x1220),))
 _BLOCKS = {True: Constants((("CL_TRUE", 1),)), False: Constants((("CL_FALSE", 0),))}
+_SETTER_GENERATOR = "_generate_enqueue_and_set_args_module"
 _loading, _loaded = threading.Lock(), threading.Event()
 
 
@@ -83,9 +84,12 @@ def _opencl() -> ModuleType:
     # Otherwise pyopencl keeps a cache of its own for each kernel's argument setter.
     os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
     try:
-        import pyopencl
+        import pyopencl.invoker
     except ImportError as error:
         raise DeviceError(f"pyopencl or its OpenCL loader cannot be loaded: {error}") from None
+    # Without that cache, it compiles the setter anew for each kernel object, and never frees it.
+    if generate := vars(pyopencl.invoker).get(_SETTER_GENERATOR):
+        vars(pyopencl.invoker)[_SETTER_GENERATOR] = cache(generate)
     return pyopencl
 
 
