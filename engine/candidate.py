@@ -1,6 +1,5 @@
 """The process in which a tuner's candidates are built, run, judged and timed, in that order."""
 
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -100,13 +99,13 @@ def judge() -> str:
 
 
 def measure(repeats: int) -> float:
-    """The shortest time of its launches, since noise only ever adds."""
-    driver, times = bench.runtime.driver, list[float]()
+    """The shortest time of its launches, since noise only ever adds.
+
+    It is the device's own: on a GPU, the host's wait is longer than most kernels.
+    """
+    times = list[float]()
     while len(times) < repeats and sum(times) < _ENOUGH_SECONDS:
-        started = time.perf_counter()
-        bench.plan.enqueue(bench.plan.stage.groups[0].steps)
-        driver.finish()
-        times.append(time.perf_counter() - started)
+        times.append(sum(seconds for _, seconds in bench.plan.profile()[:1]))
     return min(times)
 
 
