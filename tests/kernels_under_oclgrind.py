@@ -40,9 +40,9 @@ class Simulator:
 
     def run(self, case):
         if not self._child:
-            self._child = TrailedChild(
-                {**dict.fromkeys(RACES, "1"), "OCL_ICD_VENDORS": str(OCLGRIND)}
-            )
+            # The largest tile needs more than its 32 KiB.
+            settings = {**dict.fromkeys(RACES, "1"), "OCLGRIND_LOCAL_MEM_SIZE": "49152"}
+            self._child = TrailedChild({**settings, "OCL_ICD_VENDORS": str(OCLGRIND)})
             self._device = self._child.ask("oclgrind", lambda waited: False)
         reply = self._child.ask(case, lambda waited: False)
         said = self._child.output().strip()
