@@ -29,7 +29,8 @@ WIDE_KERNEL void conv_depthwise(int items, global const T *x, global const T *w,
     }
 
     for (int first = begin; first < min(begin + run * WIDTH, area); first += WIDTH) {
-        Corners corners = corners_from(first, positions, strides, image);
+        Corners corners;
+        find_corners(&corners, first, positions, strides, image);
         Wide sums[PLANES], results[PLANES];
 #pragma unroll
         for (int i = 0; i < PLANES; i++) sums[i] = (Wide)(load(bias, own_channels[i]));

@@ -46,7 +46,8 @@ INLINE void put(Wide sums, int product, int row, int column, PRODUCT_PARAMETERS)
     result = finished(result, by_column ? column : start.w + row, by_column, at, count);
 #ifdef WINDOWED
     if (columns != y_row_size) {
-        Corners p = positions_from(column, positions);
+        Corners p;
+        find_positions(&p, column, positions);
         int places[WIDTH], line = (product * rows + row) * y_row_size + y_steps.w;
         float values[WIDTH];
         to_lanes(p.plane * y_steps.x + p.row * y_steps.y + p.column * y_steps.z, places);

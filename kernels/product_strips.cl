@@ -9,7 +9,8 @@ WIDE_KERNEL __attribute__((reqd_work_group_size(1, 1, 1))) void IN_STRIPS(PRODUC
     int4 start = starts[origin.z];
     int height = min(rows - origin.x, STRIP_HEIGHT);
 #ifdef WINDOWED
-    Corners corners = corners_from(origin.y, positions, strides, image);
+    Corners corners;
+    find_corners(&corners, origin.y, positions, strides, image);
 #endif
 
     int first = 0;

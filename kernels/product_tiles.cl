@@ -86,7 +86,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void IN_TILES(int4 sha
     int4 start = starts[origin.z];
 #if defined(WINDOWED)
     // A work-item fetches the same four positions for every term.
-    Corners corners = corners_from(origin.y + item % (width / 4) * 4, positions, strides, image);
+    Corners corners;
+    find_corners(&corners, origin.y + item % (width / 4) * 4, positions, strides, image);
     bool a_along_lines = false, b_along_lines = true;
 #elif defined(WHOLE_QUADS)
     bool a_along_lines = false, b_along_lines = true;

@@ -9,33 +9,34 @@ typedef struct {
 } Corners;
 
 // The coordinates of the positions from `first` on. Lanes past the last position repeat it.
-INLINE Corners positions_from(int first, int4 positions) {
-    int last = positions.x * positions.y * positions.z - 1;
+// Oclgrind cannot run unoptimised code in which an inlined function returns a struct.
+INLINE void find_positions(Corners *c, int first, int4 positions) {
+    int last = positions.x * positions.y * positions.z - 1, more = clamp(last - first, 0, WIDTH - 1);
     int3 at = unravel(min(first, last), positions);
-    Corners c = {(Ints)(at.x), (Ints)(at.y), at.z + min(LANE_NUMBERS, (Ints)(max(last - first, 0)))};
-    int row_ends = (at.z + clamp(last - first, 0, WIDTH - 1)) / positions.z;
+    c->plane = (Ints)(at.x);
+    c->row = (Ints)(at.y);
+    c->column = at.z + min(LANE_NUMBERS, (Ints)(more));
+    int row_ends = (at.z + more) / positions.z;
     for (int i = 0; i < row_ends; i++) {
         // A comparison of vectors gives -1 where it holds.
-        Ints over = c.column >= positions.z;
-        c.column -= over & positions.z;
-        c.row -= over;
-        over = c.row >= positions.y;
-        c.row -= over & positions.y;
-        c.plane -= over;
+        Ints over = c->column >= positions.z;
+        c->column -= over & positions.z;
+        c->row -= over;
+        over = c->row >= positions.y;
+        c->row -= over & positions.y;
+        c->plane -= over;
     }
-    c.step = row_ends == 0;
-    return c;
+    c->step = row_ends == 0;
 }
 
 // `strides.w` says that positions lie in memory as the image's elements do, even across rows.
-INLINE Corners corners_from(int first, int4 positions, int4 strides, int4 image) {
-    Corners c = positions_from(first, positions);
-    c.plane *= strides.x;
-    c.row *= strides.y;
-    c.column *= strides.z;
-    c.offset = (c.plane * image.y + c.row) * image.z + c.column;
-    c.step = c.step ? strides.z : strides.w;
-    return c;
+INLINE void find_corners(Corners *c, int first, int4 positions, int4 strides, int4 image) {
+    find_positions(c, first, positions);
+    c->plane *= strides.x;
+    c->row *= strides.y;
+    c->column *= strides.z;
+    c->offset = (c->plane * image.y + c->row) * image.z + c->column;
+    c->step = c->step ? strides.z : strides.w;
 }
 
 // As unsigned, a negative coordinate is too large.

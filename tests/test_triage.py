@@ -67,6 +67,16 @@ def test_an_engine_fault(triaged, tmp_path, file, right, wrong, verdict, simulat
 
 
 @needs_oclgrind
+def test_a_convolution_can_be_simulated_without_optimisation(triaged, tmp_path):
+    kernels = plant(tmp_path, "window", "first <= size - WIDTH", "first <= size")
+    plant(tmp_path, "product", "alpha * sums", "-sums")
+    x, w = (Input(np.ones(shape, np.float32)) for shape in [(1, 1, 3, 3), (1, 1, 1, 3)])
+    case = OpCase("Conv", 22, [x, w], {"pads": [0, 1, 0, 1]})
+    result, rows = triaged(case, CLPROOF_KERNEL_DIR=kernels)
+    assert (result.verdict, "Invalid read" in rows["Under Oclgrind"]) == ("engine", True)
+
+
+@needs_oclgrind
 @pytest.mark.parametrize("layout", ["buffer", "image"])
 def test_an_unset_variable_that_only_one_driver_minds(triaged, tmp_path, layout):
     """A driver may put anything into it, and Oclgrind's zero gives the right result."""
