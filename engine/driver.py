@@ -504,16 +504,16 @@ class Driver:
         enqueue = self._cl.enqueue_nd_range_kernel
         ready = [(self._queue, self._get(kernel), *sizes) for kernel, *sizes in launches]
 
+        def unwatched() -> None:
+            for arguments in ready:
+                enqueue(*arguments)
+
         def launch_all() -> None:
-            done = 0
-            if not (self.watcher or self.tracer or self._faults or self.device.imitation):
-                # A refused launch has had no effect. It is made again below, for its error.
-                with suppress(self._cl.Error):
-                    for arguments in ready:
-                        enqueue(*arguments)
-                        done += 1
-            for launch in launches[done:]:
-                self.launch(*launch)
+            if self.watcher or self.tracer or self._faults or self.device.imitation:
+                for launch in launches:
+                    self.launch(*launch)
+            else:
+                self._call("clEnqueueNDRangeKernel", "", unwatched)
 
         return launch_all
 
