@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clproof.harness.cases.op import Input, OpCase
 from clproof.reference import tosa
 from clproof.reference.arithmetic import Arithmetic
+from clproof.reference.evaluation import compute
 from clproof.reference.interval import Interval
 from clproof.reference.judge import compare
 from clproof.reference.ops import OPS
@@ -183,3 +185,15 @@ def test_statistics_pass_a_float_accumulator(data_set, dtype):
 
 def test_statistics_catch_a_half_accumulator():
     assert _tosa_share(2, HALF, _in_sequence(HALF)) > 1
+
+
+def test_a_row_of_a_cubic_resize_may_overflow_however_little_it_weighs():
+    x = np.ones((1, 1, 6, 2), FLOAT)
+    x[0, 0, 0] = 0, np.finfo(FLOAT).max
+    scales = Input(np.float32([1, 1, 2, 2]))
+    node, inputs = OpCase("Resize", 22, [Input(x), None, scales], {"mode": "cubic"}).as_on_device()
+    (interval,) = compute(node, inputs, IEEE)
+    # Of the first row's last column, the fourth row of the result takes a ninth, and the last none.
+    assert interval.unbounded[0, 0, 3, 3]
+    assert not interval.unbounded[0, 0, 3, 0]
+    assert not interval.unbounded[0, 0, -1].any()

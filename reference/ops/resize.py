@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clproof.reference.arithmetic import FLOAT_MAX
 from clproof.reference.interval import Interval, Values, rearrange
 from clproof.reference.ops.record import Op
 from clproof.reference.sampling import Taps, resize_taps
@@ -36,11 +37,14 @@ def resize(
 
 def _interpolated(x: Values, axes: Sequence[Taps]) -> Values:
     def apply(array: Array, signed: bool) -> Array:
-        for axis, taps in enumerate(axes):
+        for axis, taps in reversed(list(enumerate(axes))):
             weights = taps.weights if signed else np.abs(taps.weights)
             near = np.moveaxis(array, axis, -1)[..., taps.indices]
             # A tap of no weight is not read, so an infinity stays out of its neighbours.
             array = np.moveaxis(np.where(weights == 0, 0, near * weights).sum(-1), -1, axis)
+            if not signed:
+                # A row's sum may overflow, however little it then weighs.
+                array = np.where(array * (1 + roundings * 2.0**-23) > FLOAT_MAX, np.inf, array)
         return array
 
     # One addition for each tap; on each axis, a weight is rounded to float and then multiplied.
