@@ -13,6 +13,7 @@ from mutants.bench import Bench
 from mutants.campaign import Campaign
 from mutants.catalog import catalog, sample
 from mutants.corpus import Corpus
+from mutants.hunting import FalseAlarm
 from mutants.mutant import Mutant
 from mutants.profile import collect
 from mutants.report import Report
@@ -74,18 +75,22 @@ def main(
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {out}: {error.strerror}") from None
-    bench = Bench(device)
+    bench, problems = Bench(device), []
     with bench.worker:
         corpus = Corpus(out, bench, tests, seed)
         corpus.record(_say)
         campaign = Campaign(corpus, Results(out / "results.jsonl"), listed)
         for mutant in chosen if seconds else ():
             for stage in (stage for stage in get_args(Stage) if stage in stages):
-                if result := campaign.settle(mutant, stage, seconds, again):
-                    _say(_line(mutant, result))
+                try:
+                    if result := campaign.settle(mutant, stage, seconds, again):
+                        _say(_line(mutant, result))
+                except FalseAlarm as alarm:
+                    problems.append(f"{stage}: {mutant.name} is not settled, as {alarm}")
+                    _say(problems[-1])
         report = Report(campaign, chosen)
         click.echo(report)
-    problems = report.errors() + [f"{name} survived unexplained" for name in report.unexplained()]
+    problems += report.errors() + [f"{name} survived unexplained" for name in report.unexplained()]
     for problem in problems:
         _say(problem)
     sys.exit(Exit.FINDINGS if problems else Exit.CLEAN)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import time
+import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -24,6 +25,7 @@ from mutants.recording import Tag, recorded
 # Python's counterpart of a kernel that does not build: no suite is needed to find these.
 _ILL_TYPED = (TypeError, AttributeError, NameError)
 ERROR = "error"
+_HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class Probe:
         except (DeviceError, DeviceLimitError, DriverError, HandleError):
             raise
         except Exception as error:
+            if Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent == _HERE:
+                # A fault in the planting must not pass for a kill.
+                raise
             # A real run would call the test broken. Here the child need not be lost over it.
             return _Raised(repr(error), isinstance(error, _ILL_TYPED)), frozenset()
 
@@ -91,7 +96,7 @@ class Probe:
 
 class Bench:
     def __init__(self, device: Listing | str) -> None:
-        paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+        paths = [str(_HERE.parent), os.environ.get("PYTHONPATH", "")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         self.worker = Worker(device, DEFAULT_TIMEOUT)
         self.device = self.worker.device

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 
 from clproof.harness.case import Case
-from clproof.harness.errors import HarnessError
 from clproof.harness.outcome import Outcome
 from clproof.harness.settings import Settings
 from mutants.bench import Probe, Ran
@@ -17,6 +16,10 @@ from mutants.results import Trial
 
 # With ten times what the case took without the mutant, this is when it counts as hung.
 HANG_SECONDS = 10.0
+
+
+class FalseAlarm(Exception):
+    """The case that would kill a mutant fails on the engine as it is."""
 
 
 class _Over(BaseException):
@@ -81,7 +84,7 @@ class Hunt:
                 self._search(search)
                 worker.retire_child()
             if self._killer and self._fails_anyway():
-                raise HarnessError(f"this fails without a mutant:\n{self._killer[0].describe()}")
+                raise FalseAlarm(f"this fails without a mutant:\n{self._killer[0].describe()}")
         return self._trial
 
     def _search(self, search: Callable[[], None]) -> None:

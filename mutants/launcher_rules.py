@@ -42,7 +42,7 @@ def _walk(node: ast.AST) -> Iterator[ast.AST]:
             return
         case ast.Expr(ast.Call(ast.Name(name))) if name.startswith(("check_", "require_")):
             return
-        case ast.Call(ast.Attribute(attr="alarm")):
+        case ast.Call(ast.Attribute(attr="alarm")) | ast.keyword("strict"):
             return
         case ast.FunctionDef() | ast.ClassDef():
             children: list[ast.AST] = [*node.body]

@@ -69,7 +69,14 @@ def edited(target: Target, file: str, text: str, edits: Iterable[Edit]) -> list[
 
 @cache
 def launcher_files() -> dict[str, str]:
-    """By the names that their code objects have."""
-    paths = sorted((root := installed("engine/ops")).rglob("*.py"))
-    named = (path for path in paths if path.name != "__init__.py")
-    return {str(path): f"engine/ops/{path.relative_to(root).as_posix()}" for path in named}
+    """engine/ops, and the modules that launch for it, by the names that their code objects have."""
+    root = installed("engine")
+    paths = [path for path in sorted(root.glob("ops/**/*.py")) if path.name != "__init__.py"]
+    texts = "".join(path.read_text(encoding="utf-8") for path in paths)
+    paths += [
+        path
+        for path in sorted(root.glob("*.py"))
+        if f"clproof.engine.{path.stem} import" in texts
+        and "clproof.engine.builder import" in path.read_text(encoding="utf-8")
+    ]
+    return {str(path): f"engine/{path.relative_to(root).as_posix()}" for path in paths}

@@ -3,6 +3,7 @@
 import ast
 import gc
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -103,7 +104,11 @@ def _plant_in_launcher(mutant: Mutant) -> None:
 def _assign_again(statement: ast.stmt, module: ModuleType) -> None:
     if isinstance(statement, ast.Assign | ast.AnnAssign):
         exec(ast.unparse(statement), vars(module), values := dict[str, Any]())
-        _undo.enter_context(patch.dict(vars(module), values))
+        olds = {name: getattr(module, name) for name in values}
+        for each in (m for name, m in sys.modules.items() if name.startswith("clproof.engine.")):
+            held = {name: values[name] for name in values if vars(each).get(name) is olds[name]}
+            _undo.callback(vars(each).update, {name: olds[name] for name in held})
+            vars(each).update(held)
         table = {op: (LAUNCHERS[op][0], new) for op, new in values.get("LAUNCHERS", {}).items()}
         _undo.enter_context(patch.dict(LAUNCHERS, table))
 

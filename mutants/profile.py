@@ -21,8 +21,8 @@ from clproof.harness.suites import pytest_arguments, report_name
 from clproof.harness.trail import Trail
 from clproof.harness.worker import Worker
 
-# The others test a driver without the engine's kernels and with little of its seam.
-SUITES = ("ops", "graphs", "runtime", "regressions", "memory", "lifetime")
+# The others run none of the engine's kernels, and little of its seam.
+SUITES = ("ops", "graphs", "runtime", "regressions", "memory", "lifetime", "compiler")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class _Collector:
         self.tests: dict[str, Test] = {}
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.addinivalue_line("markers", "heavy: too much arithmetic for a simulated device")
+        for marker in ("heavy", "own_engine"):
+            config.addinivalue_line("markers", marker)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.extra_keyword_matches.add(report_name(item.path, item.name))

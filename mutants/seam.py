@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, wraps
 from math import prod
 from typing import Any, TypeAlias
 
@@ -71,6 +71,7 @@ def around(method: str, instead: Callable[[Call, Arguments], Any]) -> Callable[.
         bound = inspect.BoundArguments(signature, arguments)
         return function(*bound.args, **bound.kwargs)
 
+    @wraps(function)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         bound = signature.bind(*arguments, **options)
         bound.apply_defaults()

@@ -47,6 +47,7 @@ def test_kills_are_told_from_survivors_and_a_false_claim_of_equivalence_fails(tm
     assert {name: trial["verdict"] for name, trial in trials.items()} == due
     assert trials[named("padding.cl", "offset «>= → >» diagonal")]["cases"] == 0
     assert trials[named("einsum.py", "«len(others) > 1 → True»")]["cases"] > 20
+    assert trials[named("driver.py", "launch: size-short")]["finding"] == "unwritten"
     assert done.returncode == 1
     assert f"{killed} is listed as equivalent" in done.stderr
     assert done.stderr.count("survived unexplained") == 2
