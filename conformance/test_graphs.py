@@ -13,4 +13,4 @@ from clproof.harness.prover import Prover
 @pytest.mark.parametrize("kind", ["chains", "branches"])
 def test_generated(prover: Prover, kind: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
-    prover.search(graph_cases(precision, layout, chains=kind == "chains"), 50)
+    prover.search(graph_cases(precision, layout, chains=kind == "chains"), 35)

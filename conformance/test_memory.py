@@ -4,6 +4,7 @@ import pytest
 
 from clproof.conformance.strategies.memory import (
     copies_within,
+    handovers,
     invalid_calls,
     sequences,
     single_calls,
@@ -68,6 +69,14 @@ def test_two_queues(prover: Prover, second: str) -> None:
         prover.note("on a simulator, the commands move only some KiB")
         slow = range(12, 13)
     prover.search(sequences(_BUFFER_CALLS, alignment, 2, out_of_order, slow), 15)
+
+
+@pytest.mark.parametrize("call", SIDES)
+def test_after_event(prover: Prover, call: str) -> None:
+    alignment = prover.device.base_alignment
+    prover.search(handovers(call, alignment), 8)
+    if not prover.device.simulated:
+        prover.search(handovers(call, alignment, range(22, 23)), 2)
 
 
 @pytest.mark.parametrize("cycle", CYCLES)

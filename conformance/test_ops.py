@@ -6,6 +6,7 @@ import pytest
 from hypothesis import strategies as st
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
+from clproof.conformance.strategies.bad_indices import INDEXED, with_a_bad_index
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.storage import Layout, Precision
@@ -51,6 +52,12 @@ def test_large(prover: Prover, op: str) -> None:
 def test_statistical(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
     prover.check(statistical_cases(op, precision, layout))
+
+
+@pytest.mark.own_engine
+@pytest.mark.parametrize("op", sorted(INDEXED.keys() & STRATEGIES))
+def test_bad_index(prover: Prover, op: str) -> None:
+    prover.search(with_a_bad_index(op_cases(op, "fp32")), 15)
 
 
 @_in_each_variant(TOTALS, fp32=False)

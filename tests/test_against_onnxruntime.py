@@ -94,6 +94,9 @@ def test_where_onnxruntime_cannot_say_onnx_own_evaluator_agrees(op):
             return
         if case.op == "Resize" and ("mode" not in case.attributes or case.inputs[1]):
             return
+        # There, a coordinate that is whole comes out a rounding away, and it takes the wrong pixel.
+        if "half_pixel_symmetric" in case.attributes.values() and case.inputs[2]:
+            return
         if _departure(case) or not _onnxruntime(case):
             _assert_agrees(case, ReferenceEvaluator(case.model()).run(None, case.feeds()))
             compared.append(case)

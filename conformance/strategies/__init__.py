@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from onnx import defs
 
+from clproof.conformance.strategies.choices import Choices
 from clproof.conformance.strategies.drawing import NEWEST_OPSET, Drawer, OpStrategy
 from clproof.engine.guards import Guarding
 from clproof.engine.ops.image import IMAGE_OPS
@@ -35,7 +36,8 @@ def op_cases(
     strategy, images = STRATEGIES[op], layout == "image"
     others = ["float16"] if precision != "fp32" else [] if images else list(strategy.other_types)
     floats = ["float32"] * (len(others) * 2 or 1) if strategy.floats else []
-    dtype = np.dtype(draw(st.sampled_from(floats + others)))
+    choices = Choices(draw)
+    dtype = np.dtype(choices.one_of(floats + others))
     call = strategy.draw(Drawer(draw, dtype, precision, large, images))
     opset = call.opset or NEWEST_OPSET
     defaults = default_attributes(op, opset)
@@ -49,8 +51,8 @@ def op_cases(
         arrays.pop()
     # With the first input fed, the op cannot be folded away on the host.
     inputs = [
-        None if array is None else Input(array, constant=i > 0 and draw(st.booleans()))
+        None if array is None else Input(array, constant=i > 0 and choices.flag())
         for i, array in enumerate(arrays)
     ]
-    guarding = draw(st.sampled_from(get_args(Guarding)))
+    guarding = choices.one_of(get_args(Guarding))
     return OpCase(op, opset, inputs, given, call.outputs, precision, guarding, layout)

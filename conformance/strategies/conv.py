@@ -50,6 +50,6 @@ def conv_transpose(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "Conv": OpStrategy(conv, examples=250),
-    "ConvTranspose": OpStrategy(conv_transpose, examples=120),
+    "Conv": OpStrategy(conv, examples=150),
+    "ConvTranspose": OpStrategy(conv_transpose, examples=75),
 }

@@ -23,7 +23,7 @@ def range_(d: Drawer) -> Call:
     else:
         # With the longest steps, the distance from start to limit is more than the type holds.
         info = np.iinfo(dtype)
-        step = d.one_of([1, 2, 7, (info.max // (length + 1) - 1) * 2])
+        step = d.one_of([1, 2, 7, (info.max // max(length + 1, 2) - 1) * 2])
         start = d.integer(-9, 9) if step <= 7 else -info.max
         limit = start + step * length - d.integer(0, 1)
         start, limit, delta = (-start, -limit, -step) if d.flag() else (start, limit, step)

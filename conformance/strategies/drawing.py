@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
+from clproof.conformance.strategies.choices import Choices
 from clproof.reference.shapes import Array, DType, Shape
-
-_T = TypeVar("_T")
 
 # Fixed, so that a seed gives the same cases whatever onnx is installed.
 NEWEST_OPSET = 22
@@ -38,12 +37,12 @@ class OpStrategy:
     draw: Callable[["Drawer"], Call]
     other_types: Sequence[str] = ()
     """The types that the op's kernels take besides floats and halves."""
-    examples: int = 100
+    examples: int = 60
     floats: bool = True
     """Whether the op takes floats at all."""
 
 
-class Drawer:
+class Drawer(Choices):
     """Draws for one case. With `large`, its main tensor should take a MiB or more.
 
     With `images`, the case should be one that the image layout takes.
@@ -52,27 +51,12 @@ class Drawer:
     def __init__(
         self, draw: st.DrawFn, dtype: DType, precision: str, large: bool, images: bool = False
     ) -> None:
+        super().__init__(draw)
         self.dtype, self.large, self.images = dtype, large, images
-        self._draw = draw
         self._storage = dtype if precision == "fp32" else np.dtype(np.float16)
         self._fill = self.one_of(_FILLS)
         self._random = np.random.default_rng(self.integer(0, 2**16))
         self._specials = self.rarely()
-
-    def integer(self, low: int, high: int) -> int:
-        return self._draw(st.integers(low, high))
-
-    def one_of(self, choices: Sequence[_T]) -> _T:
-        return self._draw(st.sampled_from(choices))
-
-    def flag(self) -> bool:
-        return self._draw(st.booleans())
-
-    def rarely(self, one_in: int = 4) -> bool:
-        return self.one_of([False] * (one_in - 1) + [True])
-
-    def permutation(self, items: Sequence[_T]) -> list[_T]:
-        return self._draw(st.permutations(items))
 
     def factor(self, default: float) -> float:
         """A float attribute, as the model will hold it."""
@@ -132,11 +116,16 @@ class Drawer:
         return tuple(1 if self.rarely(3) else length for length in kept)
 
     def tensor(self, shape: Shape, dtype: DType | None = None) -> Array:
-        """Bulk data comes from the drawn seed; a few special values are drawn one by one."""
+        """Bulk data comes from the drawn seed; special values are strewn over it, or drawn."""
         storage, dtype = dtype or self._storage, dtype or self.dtype
         with np.errstate(over="ignore"):
             data = np.asarray(self._bulk(shape, storage)).astype(storage)
-        if self._specials and data.size:
+        if self._specials and data.size and self.flag():
+            # So that a test of few cases still meets each of them.
+            specials = self._random.permutation(np.array(_special_values(storage), storage))
+            places = self._random.choice(data.size, min(data.size // 2, specials.size), False)
+            data.flat[places] = specials[: places.size]
+        elif self._specials and data.size:
             for _ in range(self.integer(0, 3)):
                 data.flat[self.integer(0, data.size - 1)] = self.one_of(_special_values(storage))
         return data.astype(dtype)

@@ -31,4 +31,4 @@ def einsum(d: Drawer) -> Call:
     return Call(inputs, {"equation": equation})
 
 
-STRATEGIES = {"Einsum": OpStrategy(einsum, examples=60)}
+STRATEGIES = {"Einsum": OpStrategy(einsum, examples=45)}

@@ -103,6 +103,10 @@ def conv(g: GraphDrawer, x: Value) -> Value:
 def upsampling(g: GraphDrawer, x: Value) -> Value:
     if x.plane.count("doubled") > x.plane.count("halved"):
         return pool(g, x)
+    if x.channels <= _MOST_CHANNELS // 2 and g.d.rarely():
+        # No kernel for images does this.
+        scales = g.constant(np.array([1, 2, 1, 1], FLOAT))
+        return Value(g.add("Resize", x.name, "", scales), 2 * x.channels, x.plane)
     plane = (*x.plane, "doubled")
     if g.d.flag():
         scales, mode = g.constant(np.array([1, 1, 2, 2], FLOAT)), g.d.one_of(["nearest", "linear"])

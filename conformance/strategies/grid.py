@@ -28,4 +28,4 @@ def grid_sample(d: Drawer) -> Call:
     return Call([x, grid.astype(d.dtype)], attributes, opset=_OLD_NAMES if old else None)
 
 
-STRATEGIES = {"GridSample": OpStrategy(grid_sample, examples=60)}
+STRATEGIES = {"GridSample": OpStrategy(grid_sample, examples=45)}

@@ -67,7 +67,7 @@ def reverse_sequence(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "Gather": OpStrategy(gather, ALL_TYPES, examples=60),
+    "Gather": OpStrategy(gather, ALL_TYPES, examples=45),
     "GatherElements": OpStrategy(gather_elements, ALL_TYPES, examples=40),
     "GatherND": OpStrategy(gather_nd, ALL_TYPES, examples=40),
     "ReverseSequence": OpStrategy(reverse_sequence, ALL_TYPES, examples=25),

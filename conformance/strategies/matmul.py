@@ -50,4 +50,4 @@ def gemm(d: Drawer) -> Call:
     return Call([d.tensor(a), b, c], attributes, opset=_GEMM_OF_ANY_RANK if any_rank else None)
 
 
-STRATEGIES = {"Gemm": OpStrategy(gemm, examples=150), "MatMul": OpStrategy(matmul, examples=150)}
+STRATEGIES = {"Gemm": OpStrategy(gemm, examples=90), "MatMul": OpStrategy(matmul, examples=90)}

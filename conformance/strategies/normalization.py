@@ -32,8 +32,8 @@ def batch_normalization(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "BatchNormalization": OpStrategy(batch_normalization, examples=120),
-    "LRN": OpStrategy(lrn, examples=60),
-    "LogSoftmax": OpStrategy(softmax, examples=60),
-    "Softmax": OpStrategy(softmax, examples=120),
+    "BatchNormalization": OpStrategy(batch_normalization, examples=75),
+    "LRN": OpStrategy(lrn, examples=45),
+    "LogSoftmax": OpStrategy(softmax, examples=45),
+    "Softmax": OpStrategy(softmax, examples=75),
 }

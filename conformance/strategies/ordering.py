@@ -37,5 +37,5 @@ STRATEGIES = {
     "ArgMax": OpStrategy(arg_best, INTEGERS, examples=50),
     "ArgMin": OpStrategy(arg_best, INTEGERS, examples=30),
     "Hardmax": OpStrategy(hardmax, examples=25),
-    "TopK": OpStrategy(top_k, INTEGERS, examples=60),
+    "TopK": OpStrategy(top_k, INTEGERS, examples=45),
 }

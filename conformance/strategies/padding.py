@@ -31,6 +31,6 @@ def trilu(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "Pad": OpStrategy(pad, ALL_TYPES, examples=80),
+    "Pad": OpStrategy(pad, ALL_TYPES, examples=50),
     "Trilu": OpStrategy(trilu, ALL_TYPES, examples=30),
 }

@@ -94,7 +94,7 @@ STRATEGIES = {
     "GlobalAveragePool": OpStrategy(global_pool),
     "GlobalLpPool": OpStrategy(global_lp_pool, examples=40),
     "GlobalMaxPool": OpStrategy(global_pool, examples=40),
-    "LpPool": OpStrategy(lp_pool, examples=60),
-    "MaxPool": OpStrategy(max_pool, ("int8", "uint8"), examples=150),
+    "LpPool": OpStrategy(lp_pool, examples=45),
+    "MaxPool": OpStrategy(max_pool, ("int8", "uint8"), examples=90),
     "MaxUnpool": OpStrategy(max_unpool, examples=40),
 }

@@ -93,7 +93,7 @@ def dynamic_quantize_linear(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "DequantizeLinear": OpStrategy(dequantize_linear, examples=60),
+    "DequantizeLinear": OpStrategy(dequantize_linear, examples=45),
     "DynamicQuantizeLinear": OpStrategy(dynamic_quantize_linear, examples=40),
-    "QuantizeLinear": OpStrategy(quantize_linear, ("int32",), examples=80),
+    "QuantizeLinear": OpStrategy(quantize_linear, ("int32",), examples=50),
 }

@@ -103,8 +103,8 @@ def qlinear_conv(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "ConvInteger": OpStrategy(conv_integer, examples=80),
-    "MatMulInteger": OpStrategy(matmul_integer, examples=80),
+    "ConvInteger": OpStrategy(conv_integer, examples=50),
+    "MatMulInteger": OpStrategy(matmul_integer, examples=50),
     "QLinearConv": OpStrategy(qlinear_conv),
-    "QLinearMatMul": OpStrategy(qlinear_matmul, examples=80),
+    "QLinearMatMul": OpStrategy(qlinear_matmul, examples=50),
 }

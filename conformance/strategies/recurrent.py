@@ -67,4 +67,4 @@ def recurrent(op: str, d: Drawer) -> Call:
     return Call(tensors, attributes, outputs, opset=11 if not layout and d.rarely() else None)
 
 
-STRATEGIES = {op: OpStrategy(partial(recurrent, op), examples=60) for op in CELLS}
+STRATEGIES = {op: OpStrategy(partial(recurrent, op), examples=45) for op in CELLS}

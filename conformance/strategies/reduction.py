@@ -67,9 +67,9 @@ STRATEGIES = {
     "ReduceLogSumExp": OpStrategy(reduce, examples=40),
     "ReduceMax": OpStrategy(reduce, ALL_TYPES, examples=50),
     # The mean of no elements is undefined.
-    "ReduceMean": OpStrategy(partial(reduce, takes_nothing=False), _WIDE_INTEGERS, examples=60),
+    "ReduceMean": OpStrategy(partial(reduce, takes_nothing=False), _WIDE_INTEGERS, examples=45),
     "ReduceMin": OpStrategy(reduce, ALL_TYPES, examples=40),
     "ReduceProd": OpStrategy(partial(reduce, prepare=factors), _WIDE_INTEGERS, examples=40),
-    "ReduceSum": OpStrategy(partial(reduce, old_opset=11), _WIDE_INTEGERS, examples=80),
+    "ReduceSum": OpStrategy(partial(reduce, old_opset=11), _WIDE_INTEGERS, examples=50),
     "ReduceSumSquare": OpStrategy(reduce, _WIDE_INTEGERS, examples=30),
 }

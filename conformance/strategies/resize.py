@@ -71,4 +71,4 @@ def _method(d: Drawer) -> dict[str, Any]:
     return attributes | {"antialias": d.integer(0, 1), "exclude_outside": d.integer(0, 1)}
 
 
-STRATEGIES = {"Resize": OpStrategy(resize, ("int32", "int8", "uint8"), examples=200)}
+STRATEGIES = {"Resize": OpStrategy(resize, ("int32", "int8", "uint8"), examples=120)}

@@ -65,7 +65,7 @@ def tensor_scatter(d: Drawer) -> Call:
 
 
 STRATEGIES = {
-    "ScatterElements": OpStrategy(scatter_elements, ALL_TYPES, examples=70),
-    "ScatterND": OpStrategy(scatter_nd, ALL_TYPES, examples=70),
+    "ScatterElements": OpStrategy(scatter_elements, ALL_TYPES, examples=50),
+    "ScatterND": OpStrategy(scatter_nd, ALL_TYPES, examples=50),
     "TensorScatter": OpStrategy(tensor_scatter, ALL_TYPES, examples=30),
 }

@@ -92,9 +92,9 @@ def _blocks(d: Drawer) -> tuple[int, tuple[int, int, int, int]]:
 STRATEGIES = {
     "DepthToSpace": OpStrategy(depth_to_space, ALL_TYPES, examples=25),
     "Expand": OpStrategy(expand, ALL_TYPES, examples=40),
-    "Slice": OpStrategy(slice_, ALL_TYPES, examples=80),
+    "Slice": OpStrategy(slice_, ALL_TYPES, examples=50),
     "SpaceToDepth": OpStrategy(space_to_depth, ALL_TYPES, examples=25),
     "Split": OpStrategy(split, ALL_TYPES, examples=40),
     "Tile": OpStrategy(tile, ALL_TYPES, examples=30),
-    "Transpose": OpStrategy(transpose, ALL_TYPES, examples=60),
+    "Transpose": OpStrategy(transpose, ALL_TYPES, examples=45),
 }

@@ -111,9 +111,10 @@ def tensor_scatter(
 
     def move(old: Array, new: Array) -> Array:
         result = old.copy()
-        for batch, first in enumerate(firsts if length else ()):
-            places = (first % longest + np.arange(length)) % longest
-            np.moveaxis(result[batch], axis - 1, 0)[places] = np.moveaxis(new[batch], axis - 1, 0)
+        if new.size:
+            places = (np.array(firsts)[:, None] % longest + np.arange(length)) % longest
+            batches = np.arange(len(firsts))[:, None]
+            np.moveaxis(result, axis, 1)[batches, places] = np.moveaxis(new, axis, 1)
         return result
 
     return rearrange(move, cache, update)

@@ -11,6 +11,8 @@ def _recurrent(case):
     if lengths is not None and not lengths.all() and any(s is not None for s in states[:2]):
         return "a sequence of length 0 gives zeros, not its initial state"
     names = case.attributes.get("activations", [])
+    if "Softplus" in names and np.abs(x).max() > 20:
+        return "its Softplus overflows"
     for position, attribute in enumerate(("activation_alpha", "activation_beta")):
         takes = [len(ACTIVATIONS[name][1]) > position for name in names]
         given = len(case.attributes.get(attribute, []))

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from clproof.conformance.strategies.memory.commands import Commands
 from clproof.conformance.strategies.memory.invalid import SPOILERS
 from clproof.harness.cases.memory.program import MemoryCase
-from clproof.reference.memory.program import Command, Program
+from clproof.reference.memory.geometry import store_of
+from clproof.reference.memory.program import Command, Image, Program, Side
 
 _SMALL_ROOM = 6000
 
@@ -58,6 +59,24 @@ def sequences(
         return replace(drawn, within=drawn.within and replace(drawn.within, **order), **order)
 
     return _case(commands, draw(st.lists(command(), min_size=queues, max_size=10)), out_of_order)
+
+
+@st.composite
+def handovers(
+    draw: st.DrawFn, call: str, alignment: int, powers: range | None = None
+) -> MemoryCase:
+    """One queue fills a command's objects; on the other, only events keep it from going first."""
+    commands = Commands(draw, alignment, powers)
+    command, fills = commands.command(call), []
+    for index in sorted({store_of(commands.made, index) for index in command.objects}):
+        whole = commands.made[index]
+        if isinstance(whole, Image):
+            fills.append(Command("FillImage", whole.extent, Side(index), blocking=False))
+        else:
+            region = whole.size, 1, 1
+            fills.append(Command("FillBuffer", region, Side(index), pattern_size=1, blocking=False))
+    within = command.within and replace(command.within, queue=1)
+    return _case(commands, [*fills, replace(command, within=within, queue=1)])
 
 
 def _case(drawn: Commands, commands: list[Command], out_of_order: bool = False) -> MemoryCase:

@@ -1,10 +1,11 @@
 """Memory objects that are made when a command needs one, so that a shrunk program has no others."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 from hypothesis import strategies as st
 
+from clproof.conformance.strategies.choices import Choices
 from clproof.reference.memory.geometry import store_of
 from clproof.reference.memory.pixels import TYPES, Channels, pixel_size
 from clproof.reference.memory.program import (
@@ -17,7 +18,6 @@ from clproof.reference.memory.program import (
 )
 from clproof.reference.memory.refusals import access_flags
 
-_T = TypeVar("_T")
 Use: TypeAlias = Literal[
     "copy", "host-read", "host-write", "host-both", "kernel-read", "kernel-write"
 ]
@@ -53,31 +53,6 @@ _PORTABLE_ORIGIN = 512
 _ROOMY_IMAGE = (24, 12, 8)
 
 
-class Choices:
-    """Each draw shrinks toward its plainest value."""
-
-    def __init__(self, draw: st.DrawFn) -> None:
-        # Hypothesis follows each new case with several that only copy one draw over another. It
-        # leaves these draws alone, so that few examples still differ widely.
-        self._random = draw(st.randoms(use_true_random=False))
-
-    def integer(self, low: int, high: int) -> int:
-        return low if low >= high else self._random.randint(low, high)
-
-    def one_of(self, choices: Sequence[_T]) -> _T:
-        return choices[self.integer(0, len(choices) - 1)]
-
-    def flag(self) -> bool:
-        return self.rarely(2)
-
-    def rarely(self, one_in: int = 4) -> bool:
-        return self.integer(1, one_in) == one_in
-
-    def shift(self, unit: int = 1) -> int:
-        """How far a host pointer lies past the start of a page."""
-        return self.one_of([0, 1, 2, 3, 4, 8, 16, 32, 48, 63, 64, 255]) * unit
-
-
 class Objects(Choices):
     """With `room`, new buffers have that many bytes, and commands share objects where they can.
 
@@ -90,6 +65,10 @@ class Objects(Choices):
         self.made: list[MemoryObject] = []
         self.alignment, self.room = alignment, room
         self.hosted = self.divided = False
+
+    def shift(self, unit: int = 1) -> int:
+        """How far a host pointer lies past the start of a page."""
+        return self.one_of([0, 1, 2, 3, 4, 8, 16, 32, 48, 63, 64, 255]) * unit
 
     def add(self, new: MemoryObject) -> int:
         self.made.append(new)
