@@ -1,5 +1,6 @@
 """Write the pages that follow from the code: `python docs/generate.py`."""
 
+import runpy
 from itertools import groupby
 from pathlib import Path
 from textwrap import fill
@@ -9,6 +10,7 @@ from clproof.engine.ops import LAUNCHERS
 from clproof.harness.known import Defect, known_defects
 from clproof.reference.ops import OPS, shape
 
+_FAULTS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "engine_faults.py"))
 _SHORT_NAMES = {
     "Portable Computing Language": "PoCL",
     "Intel(R) OpenCL": "Intel's CPU runtime",
@@ -99,7 +101,43 @@ def ops_page() -> str:
     )
 
 
-PAGES = {"defects.md": defects_page, "ops.md": ops_page}
+_ENGINE_FAULTS = """\
+# Faults of other engines
+
+<!-- Written by docs/generate.py from tests/peers/faults/. -->
+
+The `ops` suite found these {count} faults [with `--engine`](engines.md). Each gives a wrong
+result or crashes, where the engine could have refused the model.
+
+```sh
+./toxw -e engines           # installs these versions, and replays each on the embedded driver
+./toxw -e engines -- DIR    # also saves each in DIR, as model.onnx with its inputs and due outputs
+```
+
+The cases are in ONNX's text syntax, with each input's values beside it. The rules restate the
+operators' specification in onnx 1.24. ONNX's own evaluator gives the due result too, unless an
+entry says otherwise; then onnxruntime does.
+{sections}"""
+
+
+def _fault(fault) -> str:
+    lines = [f"### {fault.title}", "", fault.rule]
+    if fault.evaluator:
+        lines[-1] += f" ONNX's evaluator differs. {fault.evaluator}"
+    results = [f"# due:   {_FAULTS['due'](fault)}", f"# gives: {fault.gives}"]
+    return "\n".join(
+        [*lines[:2], fill(lines[2], 100), "", "```", fault.text.strip(), *results, "```"]
+    )
+
+
+def engine_faults_page() -> str:
+    faults = _FAULTS["faults"]()
+    by_engine = groupby(faults, lambda fault: f"{fault.engine} {fault.version}")
+    sections = ("\n\n".join([f"\n## {name}", *map(_fault, own)]) + "\n" for name, own in by_engine)
+    return _ENGINE_FAULTS.format(count=len(faults), sections="".join(sections))
+
+
+PAGES = {"engine-faults.md": engine_faults_page, "defects.md": defects_page, "ops.md": ops_page}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

@@ -123,6 +123,20 @@ def test_an_addend_may_be_folded_into_the_sum_before_it():
     assert due.compare(floats([1000.01])).mismatch
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        op(
+            "MaxPool", ROW[None, None], kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1
+        ),
+        op("Resize", np.ones(10, np.float32), floats(), floats(0.7)),
+    ],
+    ids=lambda case: case.op,
+)
+def test_a_shape_that_onnx_gives_in_two_ways_is_not_judged(case):
+    assert dues(load(case.model()), case.feeds(), halves=False) == {}
+
+
 def test_a_vague_bound_judges_nothing_but_still_refuses_infinity():
     case = op("ReduceMean", np.full(4096, 30, np.float32))
     assert compared(case, floats(30), halves=True).judged == 0

@@ -13,6 +13,8 @@ from clproof.reference import evaluate
 from clproof.reference.shapes import Array
 
 _FEW = 4
+_INDICES = (np.dtype(np.int32), np.dtype(np.int64))
+_WINDOW = ("dilations", "kernel_shape", "pads", "strides")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,14 @@ def shrink(
         tried.add(digest)
         return fails(*candidate)
 
-    for steps in (_fewer_nodes, _shorter, _plainer_node, _shorter, _plainer_numbers):
+    for steps in (
+        _fewer_nodes,
+        _shorter,
+        _plainer_node,
+        _smaller_window,
+        _shorter,
+        _plainer_numbers,
+    ):
         while simpler := next(filter(is_new_and_fails, map(_valid, steps(draft))), None):
             draft = _Draft.of(*simpler)
 
@@ -102,7 +111,13 @@ def _shorter(draft: _Draft) -> Iterator[_Draft]:
         half = (length + 1) // 2
         parts = [(0, 1), (0, min(_FEW, half)), (0, half), (length - half, length), (0, length - 1)]
         for start, stop in dict.fromkeys(parts if length <= 2 * _FEW else parts[:-1]):
-            yield draft.mapped(partial(_cut, length, start, stop))
+            yield (cut := draft.mapped(partial(_cut, length, start, stop)))
+            # Indices may now point past the end.
+            for name in (
+                name for name, x in tensors.items() if x.dtype in _INDICES and length in x.shape
+            ):
+                yield cut.mapped(np.zeros_like, name)
+                yield cut.mapped(lambda x: np.arange(x.size, dtype=x.dtype).reshape(x.shape), name)
             for name, axis in places if len(places) > 1 else ():
                 yield draft.mapped(partial(np.take, indices=range(start, stop), axis=axis), name)
 
@@ -127,6 +142,15 @@ def _plainer_node(draft: _Draft) -> Iterator[_Draft]:
     first = draft.tensors.get(next(iter(draft.nodes[0].input), ""))
     if first is not None and first.dtype.kind != "f":
         yield draft.mapped(lambda x: x.astype(np.float32) if x.dtype == first.dtype else x)
+
+
+def _smaller_window(draft: _Draft) -> Iterator[_Draft]:
+    for position, attribute in enumerate(draft.nodes[0].attribute if len(draft.nodes) == 1 else ()):
+        for most in (1, 2, 3) if attribute.name in _WINDOW else ():
+            if max(attribute.ints, default=0) > most:
+                (node := onnx.NodeProto()).CopyFrom(draft.nodes[0])
+                node.attribute[position].ints[:] = [min(n, most) for n in attribute.ints]
+                yield replace(draft, nodes=[node])
 
 
 def _plainer_numbers(draft: _Draft) -> Iterator[_Draft]:

@@ -35,6 +35,12 @@ def shape_is_open(node: Node, inputs: Sequence[Values]) -> bool:
         start, limit, delta = inputs
         exact = (limit.item() - start.item()) / delta.item()
         return bool(np.ceil((limit - start) / delta) != np.ceil(exact))
+    if node.attributes.get("auto_pad") == "VALID" and node.attributes.get("ceil_mode"):
+        # ONNX's text drops a partial window, its shape inference keeps it, its evaluator refuses.
+        return True
+    if node.op in ("DequantizeLinear", "QuantizeLinear"):
+        # A vector of one scale belongs to an axis, and a scalar has none.
+        return inputs[0].ndim < inputs[1].ndim
     return node.op == "Resize" and resizing.shape_is_open(node, inputs)
 
 
@@ -105,10 +111,11 @@ def _window(node: Node, inputs: Sequence[Values], y: Values, number: int, _: Loo
         return (
             _beyond(plain, ideal(x), np.shape(y)) if attributes["auto_pad"] == "NOTSET" else False
         )
-    if node.op == "MaxPool" and number == 1:
-        # Which of several equal maxima is named.
+    if node.op == "MaxPool":
+        # A window of padding alone, and which of several equal maxima is named.
         ranks = np.argsort(np.argsort(ideal(x), None, stable=True)).reshape(x.shape)
-        return compute(node, [ranks])[1] != ideal(y)
+        last = compute(replace(node, outputs=("", "")), [ranks])[1]
+        return (last < 0) | (number == 1 and last != ideal(y))
     return False
 
 

@@ -25,12 +25,14 @@ _HALF_FUNCTION_ULPS = 3 + 2 * log(65504)
 # Operands that may be scaled before they are used: a mean's 1/n, Gemm's alpha, a folded variance.
 _RESCALING = {"conv", "grid", "normalization", "quantized", "quantized_products", "standardization"}
 _RESCALED = {"AveragePool", "Gemm", "GlobalAveragePool", "Mean", "ReduceMean", "ScatterElements"}
+# Their formulas compare operands, so their errors are bounded in other ways.
+_AS_GIVEN = {"LogSoftmax", "QuantizeLinear"}
 _SUMMING = {"columns", "einsum", "matmul"}
 _SUMS = {"CumProd", "CumSum", "GlobalLpPool", "LpPool", "ReduceL1", "ReduceL2", "ReduceProd"}
 _SUMS |= {"ReduceLogSum", "ReduceSum", "ReduceSumSquare", "ScatterND", "Sum"}
 _PERIODIC = {"Cos", "Sin", "Tan"}
 # Results that a usual formula finds as a difference of numbers near 1, as in exp(x) - 1.
-_NEAR_ONE = {"Erf", "Expm1", "Log", "Log1p", "LogSoftmax", "ReduceLogSum", "ReduceLogSumExp"}
+_NEAR_ONE = {"Erf", "Expm1", "Log", "Log1p", "ReduceLogSum", "ReduceLogSumExp"}
 _NEAR_ONE |= {op for op, kind in FAMILIES.items() if kind in ("recurrent", "trigonometry")}
 _NEAR_ONE |= {"Celu", "Elu", "HardSigmoid", "Selu", "Sigmoid", "Softplus", "Tanh"}
 # The input times such a result.
@@ -120,7 +122,7 @@ def _as_used(node: Node, position: int, x: Values, loosest: Loosest) -> Values:
         # Dividing by a power of two is exact by any method, so ties must go to even.
         return widened(x, np.where(np.frexp(x.ideal)[0] == 0.5, 0, loosest.of_division(size(x))))
     copies = family == "scatter" and node.attributes.get("reduction", "none") == "none"
-    rescaled = (family in _RESCALING or op in _RESCALED) and op != "QuantizeLinear"
+    rescaled = (family in _RESCALING or op in _RESCALED) and op not in _AS_GIVEN
     # In half, sums of whole numbers stop being exact at 2,048.
     summed = loosest.half and (family in _SUMMING or op in _SUMS)
     if copies or not (rescaled or summed):
@@ -221,6 +223,11 @@ def _from_the_addend(
     return 0.0 if c is None else loosest.growth(terms) * abs(node.attributes["beta"]) * size(c)
 
 
+def _log_softmax(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest) -> Array:
+    """An element and its line's peak may each be scaled before one is taken from the other."""
+    return loosest.of_function(1.0) + 2 * loosest.of_division(size(inputs[0]) + size(y))
+
+
 def _dequantizing(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest) -> Array:
     """As x·scale - zero·scale."""
     x, scale, zero = (*inputs, None)[:3]
@@ -233,6 +240,7 @@ _NORMWISE: dict[str, Callable[[Node, Sequence[Values], Interval, Loosest], Array
     "DequantizeLinear": _dequantizing,
     "Gemm": _from_the_addend,
     "GridSample": _sampling,
+    "LogSoftmax": _log_softmax,
     "Mean": _in_any_order,
     "Mod": _remainder,
     # ONNX's own function adds the step again and again.
