@@ -90,6 +90,12 @@ class ForeignCheck:
         for place, text in _PLACES.items():
             if own := ops[place]:
                 screen.say(f"{counted(len(own), 'op')} {text} ({', '.join(sorted(set(own)))})")
+        noted = defaultdict(set)
+        for step in self._steps:
+            for note in step.outcome.judgement.notes if step.op else ():
+                noted[note].add(step.op)
+        for note, own_ops in noted.items():
+            screen.say(f"{', '.join(sorted(own_ops))}: {note}", "yellow")
         last = self._steps[-1]
         if not last.op and last.outcome.unsupported:
             screen.say(f"the engine refuses {_WHOLE}", "bold yellow")
