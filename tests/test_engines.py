@@ -22,6 +22,7 @@ from clproof.harness.merging import report
 from clproof.harness.order import order_of
 from clproof.harness.replay import replay
 from clproof.harness.saved import case_files, load_cases
+from clproof.harness.screen import Screen
 from clproof.harness.settings import Settings
 from clproof.harness.triage.foreign import triage
 from clproof.harness.worker import Worker
@@ -137,20 +138,17 @@ def test_launches_crashes_and_hangs_are_seen():
         assert [*_run(worker, "Floor")[1].failures] == [("Floor", "planted", "hang")]
 
 
-@pytest.mark.parametrize(
-    ("name", "seconds", "verdict", "reason"),
-    [
-        ("Identity", 600, "engine", "Oclgrind finds fault with one of its kernels"),
-        ("Ceil", 600, "driver", "the same kernels are clean and right under Oclgrind"),
-        ("Ceil", 0, "undetermined", "no try tells the engine from the driver"),
-    ],
-)
-def test_a_verdict_needs_evidence(name, seconds, verdict, reason):
+def test_a_verdict_needs_evidence():
     with Worker("embedded", 120, engine="planted") as worker:
-        case, outcome = _run(worker, name)
-        (failure,) = outcome.failures.values()
-        triaged = triage(Confirmed((case,), failure, "", 5, 5), worker, seconds)
-    assert (triaged.verdict, triaged.evidence[-1][1]) == (verdict, reason)
+        for name, seconds, verdict, reason in [
+            ("Identity", 600, "engine", "Oclgrind finds fault with one of its kernels"),
+            ("Ceil", 600, "driver", "the same kernels are clean and right under Oclgrind"),
+            ("Ceil", 0, "undetermined", "no try tells the engine from the driver"),
+        ]:
+            case, outcome = _run(worker, name)
+            (failure,) = outcome.failures.values()
+            triaged = triage(Confirmed((case,), failure, "", 5, 5), worker, seconds)
+            assert (triaged.verdict, triaged.evidence[-1][1]) == (verdict, reason)
 
 
 def test_check_runs_each_node_alone_and_then_the_whole(tmp_path, capsys, monkeypatch):
@@ -173,11 +171,14 @@ def test_check_runs_each_node_alone_and_then_the_whole(tmp_path, capsys, monkeyp
     assert [node.op_type for node in case.model().graph.node] == ["Mul", "Add"]
 
 
-def test_a_run_in_which_nothing_was_judged_is_not_clean(tmp_path):
-    options = ["--engine", "planted", "-n", 1, "--cases", 2, "--suite", "ops"]
-    done = clproof("run", *options, "-k", _tests("Abs"), cwd=tmp_path)
-    assert done.returncode == Exit.USAGE
-    assert "nothing was judged: unsupported: no <Abs> here" in done.stdout
+@pytest.mark.xdist_group("planted_run")
+def test_a_run_in_which_nothing_was_judged_is_not_clean(planted_run, capsys):
+    results = results_in(planted_run[0])
+    results.tests = [test for test in results.tests if test.status == "unsupported"]
+    results.run.planned = len(results.tests)
+    assert results.exit_status() == Exit.USAGE
+    Screen().summary(results)
+    assert "nothing was judged: unsupported: no <Abs> here" in capsys.readouterr().out
 
 
 def test_the_example_bridge_works(tmp_path):
