@@ -35,8 +35,6 @@ def doctor(as_json: bool) -> Exit:
         }
         print(json.dumps(report, indent=1))
     else:
-        for problem in found.problems:
-            screen.say(str(problem), "red" if problem.gpu else "yellow")
         for device, trouble in tried:
             state = "UNUSABLE" if trouble else "works"
             state += ", the default" * (device.index == default)
@@ -44,6 +42,10 @@ def doctor(as_json: bool) -> Exit:
             screen.say(f"   {_provenance(device)}")
             if trouble:
                 screen.say(indent(trouble, "   "), "red")
+        if found.problems:
+            screen.say("\n" * bool(tried) + "Why a device may be missing:", "bold")
+        for problem in found.problems:
+            screen.say(indent(str(problem), "  "), "red" if problem.gpu else "yellow")
     if all(trouble for _, trouble in tried):
         raise DeviceError("no OpenCL device works" if tried else "no OpenCL device was found")
     return Exit.CLEAN

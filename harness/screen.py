@@ -22,6 +22,7 @@ from clproof.harness.text import counted, printable
 _SECONDS_BETWEEN_LINES = 15
 _SECONDS_BETWEEN_TALLIES = 0.5
 _FINDINGS_IN_FULL = 5
+_PICTURE_ROWS = 8
 
 
 class Screen:
@@ -117,6 +118,8 @@ class Screen:
         for number, (name, (finding, test)) in enumerate(results.findings_that_are("new").items()):
             self.say(f"\n{name}", "bold red")
             fields = wording.finding_fields(name, finding, test, results.run_of(test))
+            if len(finding.wrong) > _PICTURE_ROWS:
+                fields["Where"] = f"drawn in {PAGE_FILE} and in the finding's folder"
             if number >= _FINDINGS_IN_FULL:
                 brief = {"What": wording.headline(finding), "Verdict": finding.verdict}
                 fields = brief | {"Replay": fields["Replay"]}

@@ -111,3 +111,12 @@ def test_exit_status(results, statuses, status):
 def test_a_run_that_ends_short_of_its_tests_never_passes(results):
     results.tests, results.end = [TestRecord("ops/one")], EndRecord(1.0)
     assert (results.run.planned, results.exit_status()) == (2, Exit.INTERRUPTED)
+
+
+@pytest.mark.parametrize(("rows", "shown"), [(3, True), (30, False)])
+def test_a_tall_picture_is_kept_off_the_terminal(results, capsys, tmp_path, rows, shown):
+    results.tests[0].findings[0].wrong = ["..#.."] * rows
+    Screen().summary(results)
+    assert ("..#.." in capsys.readouterr().out) == shown
+    ((name, _),) = results.findings().items()
+    assert _junit(results, tmp_path)[name].find("failure").text.count("..#..") == rows
