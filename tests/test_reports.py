@@ -115,7 +115,8 @@ def test_a_run_that_ends_short_of_its_tests_never_passes(results):
 
 @pytest.mark.parametrize(("rows", "shown"), [(3, True), (30, False)])
 def test_a_tall_picture_is_kept_off_the_terminal(results, capsys, tmp_path, rows, shown):
-    results.tests[0].findings[0].wrong = ["..#.."] * rows
+    findings = results.tests[0].findings
+    findings[0] = replace(findings[0], wrong=["..#.."] * rows)
     Screen().summary(results)
     assert ("..#.." in capsys.readouterr().out) == shown
     ((name, _),) = results.findings().items()
