@@ -2,8 +2,11 @@
 
 import pytest
 
+from clproof.conformance.strategies import op_cases, variants
+from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
-from clproof.engine.storage import LAYOUTS, PRECISIONS, Layout, Precision
+from clproof.conformance.strategies.simulated import simulated
+from clproof.engine.storage import LAYOUTS, NATIVE, PRECISIONS, Layout, Precision
 from clproof.harness.lacking import skip_if_lacking
 from clproof.harness.prover import Prover
 
@@ -14,3 +17,23 @@ from clproof.harness.prover import Prover
 def test_generated(prover: Prover, kind: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
     prover.search(graph_cases(precision, layout, chains=kind == "chains"), 35)
+
+
+@pytest.mark.own_engine
+@pytest.mark.parametrize(
+    ("op", "precision", "layout"),
+    [(op, *variant) for op in HEADS for variant in variants(op) if variant[0] != NATIVE],
+)
+def test_epilogue(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    cases = with_epilogues(op_cases(op, precision, layout=layout))
+    prover.search(cases, 20 if op == "MatMul" else 8)
+
+
+@pytest.mark.nightly
+@pytest.mark.own_engine
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("kind", ["chains", "branches"])
+def test_accesses(prover: Prover, kind: str, precision: Precision, layout: Layout) -> None:
+    prover.search(simulated(graph_cases(precision, layout, chains=kind == "chains")), 2)

@@ -7,15 +7,18 @@ from hypothesis import strategies as st
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.bad_indices import INDEXED, with_a_bad_index
+from clproof.conformance.strategies.bad_shapes import can_misfit, with_a_bad_shape
+from clproof.conformance.strategies.image_limits import at_image_limits
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
+from clproof.conformance.strategies.simulated import simulated
 from clproof.conformance.strategies.totals import TOTALS, total_cases
-from clproof.engine.storage import Layout, Precision
+from clproof.engine.storage import NATIVE, PRECISIONS, Layout, Precision
 from clproof.harness.lacking import lack, skip_if_lacking
 from clproof.harness.prover import Prover
 
 
 def _in_each_variant(
-    names: Iterable[str], op_of: Callable[[str], str] = str, *, fp32: bool = True
+    names: Iterable[str], op_of: Callable[[str], str] = str, *, but: str = ""
 ) -> pytest.MarkDecorator:
     return pytest.mark.parametrize(
         ("op", "precision", "layout"),
@@ -23,7 +26,7 @@ def _in_each_variant(
             (name, precision, layout)
             for name in sorted(names)
             for precision, layout in variants(op_of(name))
-            if fp32 or precision != "fp32"
+            if precision != but
         ],
     )
 
@@ -60,7 +63,38 @@ def test_bad_index(prover: Prover, op: str) -> None:
     prover.search(with_a_bad_index(op_cases(op, "fp32")), 15)
 
 
-@_in_each_variant(TOTALS, fp32=False)
+@pytest.mark.own_engine
+@pytest.mark.parametrize(
+    ("op", "layout"),
+    [
+        (op, layout)
+        for op in filter(can_misfit, sorted(STRATEGIES))
+        for precision, layout in variants(op)
+        if precision == "fp32"
+    ],
+)
+def test_bad_shape(prover: Prover, op: str, layout: Layout) -> None:
+    skip_if_lacking(prover, "fp32", layout)
+    prover.search(with_a_bad_shape(op_cases(op, "fp32", layout=layout)), 15)
+
+
+@pytest.mark.own_engine
+@pytest.mark.parametrize("precision", PRECISIONS[:2])
+def test_image_limits(prover: Prover, precision: Precision) -> None:
+    skip_if_lacking(prover, precision, "image")
+    prover.check(at_image_limits(prover.device, precision, prover.next_seed()))
+
+
+@pytest.mark.nightly
+@pytest.mark.own_engine
+@_in_each_variant(STRATEGIES, but=NATIVE)
+def test_accesses(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    """Oclgrind has no half arithmetic."""
+    cases = simulated(op_cases(op, precision, layout=layout))
+    prover.search(cases, max(STRATEGIES[op].examples // 50, 1))
+
+
+@_in_each_variant(TOTALS, but="fp32")
 def test_fp16_against_fp32(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
     prover.search(total_cases(op, precision, layout), 5)

@@ -4,9 +4,12 @@ import random
 from functools import partial
 
 import pytest
+from hypothesis.strategies import SearchStrategy
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
+from clproof.conformance.strategies.simulated import simulated
 from clproof.engine.imitation import SHIPPED
+from clproof.engine.storage import PRECISIONS, Layout, Precision
 from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
@@ -20,7 +23,7 @@ _OPS_WITH = {
     "product": (["Conv", "Gemm"], ["ConvTranspose", "MatMul"]),
     "tile": (["MatMulInteger"], ["ConvInteger", "QLinearConv", "QLinearMatMul"]),
     "width": (["Conv", "Resize", "Softmax"], []),
-    "group": (["MaxPool"], sorted(STRATEGIES)),
+    "group": (["MaxPool", "Softmax"], sorted(STRATEGIES)),
 }
 # In one night, a work-group size meets this many of the ops, precisions and layouts.
 _KINDS_A_NIGHT = 100
@@ -96,10 +99,24 @@ def test_variant(prover: Prover, variant: str) -> None:
     # On a CPU, only these cases reach the kernels that a GPU takes, and the other way round.
     examples = 30 if knob in ("product", "width") else 1 if nightly else 10
     for op, precision, layout in kinds:
-        cases = op_cases(op, precision, layout=layout)
-        if op == "Conv" and knob != "group":
-            cases = cases.filter(partial(_has_knob, knob))
-        prover.search(cases.map(partial(launched_as, variant)), examples)
+        prover.search(_in_variant(variant, op, precision, layout), examples)
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("variant", [name for name, v in VARIANTS.items() if v.knob != "group"])
+def test_accesses(prover: Prover, variant: str) -> None:
+    for op in _OPS_WITH[VARIANTS[variant].knob][0]:
+        for precision in PRECISIONS[:2] if STRATEGIES[op].floats else PRECISIONS[:1]:
+            prover.search(simulated(_in_variant(variant, op, precision, "buffer")), 1)
+
+
+def _in_variant(
+    variant: str, op: str, precision: Precision, layout: Layout
+) -> SearchStrategy[OpCase]:
+    cases, knob = op_cases(op, precision, layout=layout), VARIANTS[variant].knob
+    if op == "Conv" and knob != "group":
+        cases = cases.filter(partial(_has_knob, knob))
+    return cases.map(partial(launched_as, variant))
 
 
 def _has_knob(knob: str, conv: OpCase) -> bool:

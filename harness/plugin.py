@@ -22,7 +22,7 @@ from clproof.harness.known import known_defects
 from clproof.harness.prover import Prover
 from clproof.harness.record import TestRecord
 from clproof.harness.settings import Settings
-from clproof.harness.suites import report_name, scope_of, suite_of
+from clproof.harness.suites import declare_markers, report_name, scope_of, suite_of
 from clproof.harness.text import printable
 from clproof.harness.worker import Worker
 
@@ -36,8 +36,7 @@ def install(config: pytest.Config) -> None:
     plugins = config.pluginmanager
     if plugins.has_plugin("clproof"):
         return
-    config.addinivalue_line("markers", "heavy: too much arithmetic for a simulated device")
-    config.addinivalue_line("markers", "own_engine: left out under --engine")
+    declare_markers(config)
     set_hypothesis_home_dir(cache_dir() / "hypothesis")
     if hasattr(config, "workerinput"):
         settings = msgspec.json.decode(config.workerinput["clproof"], type=Settings)
@@ -86,6 +85,8 @@ class Runner:
         settings = self._settings
         # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
         real = [item for item in items if not item.name.endswith("_known[none]")]
+        if settings.profile == "quick":
+            real = [item for item in real if not item.get_closest_marker("nightly")]
         if settings.engine:
             real = list(filter(_suits_other_engines, real))
         names = {item: report_name(item.path, item.name) for item in real}

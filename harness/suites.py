@@ -3,10 +3,19 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from clproof.harness.errors import InputError
 
+if TYPE_CHECKING:
+    import pytest
+
 REGRESSIONS = "regressions"
+_MARKERS = {
+    "heavy": "too much arithmetic for a simulator or a small board",
+    "nightly": "left out of the quick profile",
+    "own_engine": "left out under --engine",
+}
 _DOWNLOADS = "models"
 """The suite that runs only when it is named."""
 _OF_THE_DRIVER = "tests the driver with clproof's own kernels and calls"
@@ -48,6 +57,11 @@ def pytest_arguments(suites: Sequence[str], keyword: str) -> list[str]:
         f"--confcutdir={root}",
         *(["-k", keyword] if keyword else []),
     ]
+
+
+def declare_markers(config: "pytest.Config") -> None:
+    for name, meaning in _MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
 def suite_of(path: PurePath) -> str:

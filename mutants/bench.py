@@ -5,13 +5,14 @@ import os
 import pickle
 import time
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
 from clproof.engine.device import Device, Listing
 from clproof.engine.errors import DeviceError, DeviceLimitError, DriverError, HandleError
 from clproof.harness.case import Case, Judgement, Rig
+from clproof.harness.cases.simulated import Simulable, SimulatedCase
 from clproof.harness.errors import HarnessError
 from clproof.harness.known import known_defects
 from clproof.harness.outcome import Outcome
@@ -59,6 +60,10 @@ class Probe:
     ran: Ran = field(default_factory=Ran)
 
     def execute(self, rig: Rig) -> tuple[Any, frozenset[Tag]]:
+        if isinstance(self.case, SimulatedCase):
+            # The mutant belongs in the simulator's process.
+            inner = cast(Simulable, Probe(self.case.case, self.mutant))
+            return SimulatedCase(inner).execute(rig), frozenset()
         plant(self.mutant, rig.runtime)
         try:
             if self.records:
@@ -87,6 +92,9 @@ class Probe:
                 # Outputs of the wrong shape or number.
                 ran.finding = ERROR
         return Judgement()
+
+    def unguarded(self) -> "Probe":
+        return replace(self, case=self.case.unguarded())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

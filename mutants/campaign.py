@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from mutants.corpus import Corpus, Entry
 from mutants.hunting import Hunt
 from mutants.mutant import Mutant, digest, installed
-from mutants.oclgrind import simulate
 from mutants.peers import Peers
 from mutants.reach import Reach, basis
 from mutants.results import EQUIVALENT, FORMAT, Reason, Result, Results, Stage, Trial
@@ -59,8 +58,6 @@ class Campaign:
     def _is_due(self, mutant: Mutant, stage: Stage, quick: Trial) -> bool:
         if quick.verdict == "not-counted" or self.is_equivalent(mutant):
             return False
-        if stage == "oclgrind":
-            return quick.verdict != "killed" and mutant.target != "seam"
         return stage == "nightly" or mutant.target != "seam"
 
     def _trial(
@@ -68,8 +65,6 @@ class Campaign:
     ) -> Trial:
         if stage == "peers":
             return self.peers.trial(mutant, entries, seconds)
-        if stage == "oclgrind":
-            return simulate(self.corpus, mutant, entries, seconds)
         hunt = Hunt(self.corpus, mutant, seconds)
         return hunt.quick(entries) if stage == "quick" else hunt.nightly(entries, killer)
 

@@ -54,11 +54,12 @@ class Corpus:
         self.entries: list[Entry] = []
 
     def record(self, say: Callable[[str], None]) -> None:
-        for number, test in enumerate(self.tests.values(), 1):
+        quick = [test for test in self.tests.values() if not test.nightly]
+        for number, test in enumerate(quick, 1):
             key = f"test {self.engine} {self._suites} {test.name}"
             if (entries := self._get(key)) is None:
                 self._put(key, entries := self._record(test))
-                say(f"recorded {number} of {len(self.tests)}: {test.name}")
+                say(f"recorded {number} of {len(quick)}: {test.name}")
             self.entries += entries
 
     def case(self, entry: Entry) -> Case:

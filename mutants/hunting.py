@@ -1,5 +1,6 @@
 """Tries a profile's cases on one mutant, up to the first finding."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -42,20 +43,26 @@ class Hunt:
         return self._confirmed(search)
 
     def nightly(self, entries: Sequence[Entry], likeliest: str) -> Trial:
-        """The tests whose quick cases reach the mutant. Their cases are too many to keep."""
+        """The tests whose quick cases reach the mutant, and their companions under Oclgrind.
+
+        Their cases are too many to keep.
+        """
         settings = Settings(profile="nightly", seed=self._corpus.seed)
         slowest: dict[str, float] = {}
         for entry in entries:
             slowest[entry.test] = max(entry.seconds, slowest.get(entry.test, 0.0))
 
         def visit(test: str, case: Case) -> Outcome:
-            known = self._try(Probe(case, self._mutant), test, "", slowest[test]).outcome
+            known = self._try(Probe(case, self._mutant), test, "", slowest.get(test, 0.0)).outcome
             return Outcome(known.trail, known=known.known)
 
         def search() -> None:
-            counts = Counter(entry.test for entry in entries)
-            for test in sorted(counts, key=lambda test: (test != likeliest, -counts[test])):
-                self._corpus.tests[test].play(self._bench.worker, settings, partial(visit, test))
+            tests = self._corpus.tests
+            reaching = [test for test, _ in Counter(entry.test for entry in entries).most_common()]
+            simulating = [re.sub(r"/\w+", "/accesses", test, count=1) for test in reaching]
+            for test in dict.fromkeys([likeliest, *simulating, *reaching]):
+                if test in tests:
+                    tests[test].play(self._bench.worker, settings, partial(visit, test))
 
         return self._confirmed(search)
 

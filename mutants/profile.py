@@ -17,7 +17,7 @@ from clproof.harness.outcome import Outcome
 from clproof.harness.prover import Prover
 from clproof.harness.record import TestRecord
 from clproof.harness.settings import Settings
-from clproof.harness.suites import pytest_arguments, report_name
+from clproof.harness.suites import declare_markers, pytest_arguments, report_name
 from clproof.harness.trail import Trail
 from clproof.harness.worker import Worker
 
@@ -30,6 +30,8 @@ class Test:
     name: str
     function: Callable[..., None]
     parameters: dict[str, Any]
+    nightly: bool
+    """Whether the quick profile leaves it out."""
 
     def play(self, worker: Worker, settings: Settings, visit: Callable[[Case], Outcome]) -> None:
         """The real prover and search draw the cases, and `visit` takes the worker's place."""
@@ -71,8 +73,7 @@ class _Collector:
         self.tests: dict[str, Test] = {}
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        for marker in ("heavy", "own_engine"):
-            config.addinivalue_line("markers", marker)
+        declare_markers(config)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.extra_keyword_matches.add(report_name(item.path, item.name))
@@ -82,4 +83,5 @@ class _Collector:
             parameters = item.callspec.params if hasattr(item, "callspec") else {}
             if set(item._fixtureinfo.argnames) - set(parameters) == {"prover"}:
                 name = report_name(item.path, item.name)
-                self.tests[name] = Test(name, item.function, parameters)
+                nightly = item.get_closest_marker("nightly") is not None
+                self.tests[name] = Test(name, item.function, parameters, nightly)

@@ -96,9 +96,9 @@ class Report:
         yield OURS, "", "", "", "{:,} of {:,}".format(*alarms[OURS])
 
     def _survivors(self) -> Iterator[Sequence[object]]:
-        yield "Survivor", "Change", "Class", "Quick", "Nightly", "Oclgrind", "Killed on"
+        yield "Survivor", "Change", "Class", "Quick", "Nightly", "Killed on"
         for row in (row for row in self._live if not row.killed()):
-            mutant, simulated = row.mutant, row.trials.get("oclgrind")
+            mutant = row.mutant
             reason = self._campaign.reasons.get(mutant.name)
             yield (
                 mutant.name,
@@ -106,7 +106,6 @@ class Report:
                 reason.kind if reason else "unexplained",
                 f"{row.verdict('quick')} ({row.trials['quick'].cases:,} cases)",
                 row.verdict("nightly"),
-                simulated.finding or "nothing" if simulated else "not run",
                 ", ".join(self._campaign.killed_elsewhere(mutant)),
             )
 

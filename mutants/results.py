@@ -11,7 +11,7 @@ import msgspec
 from clproof.harness.errors import InputError
 
 FORMAT = 1
-Stage: TypeAlias = Literal["quick", "nightly", "peers", "oclgrind"]
+Stage: TypeAlias = Literal["quick", "nightly", "peers"]
 Verdict: TypeAlias = Literal["killed", "survived", "out-of-time", "not-counted"]
 EQUIVALENT = ("same", "allowed")
 

@@ -12,6 +12,7 @@ from clproof.conformance.strategies.drawing import NEWEST_OPSET, Drawer, OpStrat
 from clproof.engine.guards import Guarding
 from clproof.engine.ops.image import IMAGE_OPS
 from clproof.engine.storage import LAYOUTS, PRECISIONS, Layout, Precision
+from clproof.harness.cases.in_images import InImagesCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.reference.families import by_family
 from clproof.reference.loading import default_attributes
@@ -55,4 +56,5 @@ def op_cases(
         for i, array in enumerate(arrays)
     ]
     guarding = choices.one_of(get_args(Guarding))
-    return OpCase(op, opset, inputs, given, call.outputs, precision, guarding, layout)
+    kind = InImagesCase if images else OpCase
+    return kind(op, opset, inputs, given, call.outputs, precision, guarding, layout)

@@ -53,6 +53,10 @@ class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 Attribute = int | float | str | list[Any] | Input
 
 
+class OtherLayout(DeviceLimitError):
+    """The op ran, but not in the layout that the case is about."""
+
+
 @dataclass(frozen=True)
 class Observed:
     outputs: list[Array]
@@ -106,7 +110,7 @@ class OpCase(Case, tag="op", frozen=True):
         if outputs[0].size and not stage.steps:
             raise HarnessError("nothing ran on the device, so the case proves nothing")
         if (placement := stage.groups[0].placement).where != self.layout:
-            raise DeviceLimitError(placement.why)
+            raise OtherLayout(placement.why)
         return Observed(outputs, allocator.inspect())
 
     def judge(self, observed: Observed, device: Device) -> Judgement:
@@ -144,8 +148,11 @@ class OpCase(Case, tag="op", frozen=True):
 
     def variants(self, device: Device) -> dict[str, Case]:
         floats = any(given.data.dtype.kind == "f" for _, given in self._named())
-        plain = OpCase(*(getattr(self, name) for name in OpCase.__struct_fields__))
-        return in_other_ways(plain, device, images=self.op in IMAGE_OPS) if floats else {}
+        return in_other_ways(self.plain(), device, images=self.op in IMAGE_OPS) if floats else {}
+
+    def plain(self) -> "OpCase":
+        """Without what a subclass adds."""
+        return OpCase(*(getattr(self, name) for name in OpCase.__struct_fields__))
 
     def unguarded(self) -> Case:
         return self if self.guarding == "exact" else replace(self, guarding="exact")

@@ -32,7 +32,7 @@ from clproof.harness.saved import fingerprint
 from clproof.harness.screen import Screen
 from clproof.harness.search import drawn
 from clproof.harness.settings import Settings
-from clproof.harness.suites import pytest_arguments, report_name, suite_of
+from clproof.harness.suites import declare_markers, pytest_arguments, report_name, suite_of
 from clproof.harness.text import counted
 from clproof.harness.worker import Worker, usable_device
 from clproof.kernels import OVERLAY_VARIABLE
@@ -141,7 +141,7 @@ class Packer:
         return _RecordingProver(self, report_name(request.node.path, request.node.name))
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.addinivalue_line("markers", "heavy: too much arithmetic for a small board")
+        declare_markers(config)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.extra_keyword_matches.add(report_name(item.path, item.name))
@@ -151,7 +151,7 @@ class Packer:
             item
             for item in items
             if "defect" not in getattr(item, "fixturenames", ())
-            and not item.get_closest_marker("heavy")
+            and not any(map(item.get_closest_marker, ("heavy", "nightly")))
         ]
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:

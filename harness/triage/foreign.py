@@ -100,9 +100,9 @@ class _Inquiry:
             simulator = survey().select("oclgrind")
         with tempfile.TemporaryDirectory(prefix="clproof-") as folder:
             (log := Path(folder, "log")).touch()
-            settings = oclgrind.settings(log, self._worker.device, blind=True)
-            outcome = self._run(simulator, self.case, settings)
-            complaint, proof = oclgrind.complaint_in(log)
+            settings = oclgrind.settings(self._worker.device, blind=True)
+            outcome = self._run(simulator, self.case, settings | {oclgrind.LOG: str(log)})
+            complaint, proof = oclgrind.complaint_in(log.read_text(errors="replace"))
         if proof:
             return complaint, ("engine", "Oclgrind finds fault with one of its kernels")
         if self._alike(outcome) and not outcome.fatal and not self._worker.listing.simulated:

@@ -12,9 +12,10 @@ from clproof.engine.steps import Step
 from clproof.harness.repro.running import Ran, Reproducer
 from clproof.harness.text import printable
 
+LOG = "OCLGRIND_LOG"
 _LIBRARY = "liboclgrind-rt-icd.so"
 _PROOF = re.compile(
-    r"Invalid (read|write)|data race|divergence detected|out of bounds|exceeds static"
+    r"Invalid (read|write)|data race|divergence detected|out of bounds|exceeds static|not aligned"
 )
 _PLACE = re.compile(r"^\s*(Kernel: .*|At line \d+)", re.MULTILINE)
 
@@ -60,17 +61,16 @@ def simulate(
     # It calls all of an image or a sub-buffer uninitialised.
     blind = any(step.function in ("create_image", "clCreateSubBuffer") for step in steps)
     (log := program.folder / "oclgrind.log").write_bytes(b"")
-    ran = program.run(oclgrind, seconds, settings(log, like, blind=blind))
-    return Simulated(ran, *complaint_in(log))
+    ran = program.run(oclgrind, seconds, settings(like, blind=blind) | {LOG: str(log)})
+    return Simulated(ran, *complaint_in(log.read_text(errors="replace")))
 
 
-def settings(log: Path, like: Device, *, blind: bool) -> dict[str, str]:
+def settings(like: Device, *, blind: bool) -> dict[str, str]:
     """Unoptimised: an optimiser hides faults, and makes code that Oclgrind's checks die of.
 
     With `blind`, it does not look for uninitialised values, and unset variables get junk.
     """
     values = {
-        "LOG": log,
         "DATA_RACES": 1,
         "UNINITIALIZED": int(not blind),
         "BUILD_OPTIONS": "-cl-opt-disable" + " -ftrivial-auto-var-init=pattern" * blind,
@@ -81,9 +81,9 @@ def settings(log: Path, like: Device, *, blind: bool) -> dict[str, str]:
     return {f"OCLGRIND_{name}": str(value) for name, value in values.items()}
 
 
-def complaint_in(log: Path) -> tuple[str, bool]:
+def complaint_in(log: str) -> tuple[str, bool]:
     """The gravest complaint about a kernel, and whether it is proof."""
-    reports = re.split(r"\n(?=\S)", log.read_text(errors="replace").strip())
+    reports = re.split(r"\n(?=\S)", log.strip())
     about_kernels = [report for report in reports if "Kernel: " in report]
     proofs = [report for report in about_kernels if _PROOF.search(report.partition("\n")[0])]
     for report in proofs or about_kernels:

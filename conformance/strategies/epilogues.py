@@ -1,0 +1,46 @@
+"""An op that takes an epilogue, followed by an operand of each shape that could be fused."""
+
+import numpy as np
+from hypothesis import strategies as st
+from onnx import helper, numpy_helper
+
+from clproof.conformance.strategies.drawing import Drawer
+from clproof.harness.cases.graph import GraphCase
+from clproof.harness.cases.op import OpCase
+from clproof.reference import evaluate
+from clproof.reference.element_types import value_info
+
+HEADS = ("Add", "Conv", "ConvTranspose", "Gemm", "MatMul")
+_MOST_OUTPUTS = 20_000
+
+
+def with_epilogues(cases: st.SearchStrategy[OpCase]) -> st.SearchStrategy[GraphCase]:
+    return _followed(cases).filter(bool).map(lambda followed: followed[0])
+
+
+@st.composite
+def _followed(draw: st.DrawFn, cases: st.SearchStrategy[OpCase]) -> list[GraphCase]:
+    """The op runs once for each operand: a constant along each axis, and a whole tensor."""
+    case = draw(cases)
+    precision, layout = case.precision, case.layout
+    model, feeds = case.model(), case.feeds()
+    (y,) = evaluate(model, feeds).values()
+    if y.dtype.kind != "f" or not 0 < y.size <= _MOST_OUTPUTS:
+        return []
+    d, graph = Drawer(draw, y.dtype, precision, large=False), model.graph
+    head = graph.node.pop()
+    del graph.output[:]
+    along = [(length, *[1] * (y.ndim - axis - 1)) for axis, length in enumerate(y.shape)]
+    for i, shape in enumerate([*along, y.shape]):
+        name, operand = f"operand{i}", np.asarray(d.tensor(shape))
+        if i < y.ndim:
+            graph.initializer.append(numpy_helper.from_array(operand, name))
+        else:
+            graph.input.append(value_info(name, operand))
+            feeds[name] = operand
+        head.name = head.output[0] = f"head{i}"
+        op = d.one_of(["Add", "Sub", "Mul", "PRelu"])
+        operands = [head.name, name] if op == "PRelu" else d.permutation([head.name, name])
+        graph.node.extend([head, helper.make_node(op, operands, [f"y{i}"], f"link{i}")])
+        graph.output.append(helper.make_empty_tensor_value_info(f"y{i}"))
+    return [GraphCase.of(model, feeds, precision=precision, layout=layout, guarding=case.guarding)]

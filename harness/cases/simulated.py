@@ -1,0 +1,109 @@
+"""A case that runs under Oclgrind in the device's place, which sees what no result shows."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+
+from clproof.engine.device import Device
+from clproof.engine.errors import DeviceLimitError
+from clproof.engine.process import Died, Hung
+from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
+from clproof.harness.cases.graph import GraphCase
+from clproof.harness.cases.in_images import InImagesCase
+from clproof.harness.cases.op import OpCase
+from clproof.harness.cases.runtime.variant import VariantCase
+from clproof.harness.process import TrailedChild
+from clproof.harness.trail import Trail
+from clproof.harness.triage.oclgrind import complaint_in, find_oclgrind, settings
+
+Simulable = OpCase | InImagesCase | VariantCase | GraphCase
+_SOUND = Rule(
+    "invalid-access",
+    "A kernel stays within its buffers and arrays, has no data race, and all its work-items reach "
+    'the same barriers (OpenCL C, "Synchronization Functions"; OpenCL API, "Memory Model").',
+)
+_MOST_SECONDS = 30.0
+
+
+class SimulatedCase(Case, tag="simulated", frozen=True):
+    """Its results are not judged, so none of Oclgrind's own defects in arithmetic can show."""
+
+    # Time goes by the simulator's own limit, since a slow simulation is no hang.
+    timed_by_step = True
+
+    case: Simulable
+
+    def execute(self, rig: Rig) -> tuple[str, Place]:
+        steps = count()
+        complaint, trail = _simulator(rig.runtime.device).run(
+            self.case.unguarded(), lambda: rig.mark(next(steps))
+        )
+        return complaint, self.case.place(trail)
+
+    def judge(self, observed: tuple[str, Place], device: Device) -> Judgement:
+        complaint, place = observed
+        violations = [Violation(_SOUND, f"under Oclgrind: {complaint}", place, "engine")]
+        return Judgement(violations if complaint else [], judged=1)
+
+    def describe(self) -> str:
+        return f"{self.case.describe()}\nunder Oclgrind, and not on the device"
+
+    def place(self, trail: Trail) -> Place:
+        return self.case.place(trail)
+
+    def traits(self) -> frozenset[str]:
+        return self.case.traits()
+
+    def exports(self) -> dict[str, bytes]:
+        return self.case.exports()
+
+
+class _Simulator:
+    """A process holds one driver, so Oclgrind gets a child of its own."""
+
+    def __init__(self, like: Device) -> None:
+        if not (listing := find_oclgrind(like)):
+            raise DeviceLimitError("Oclgrind is not installed")
+        self._environment = settings(like, blind=True) | {
+            "OCL_ICD_VENDORS": listing.library,
+            "OCLGRIND_UNIFORM_WRITES": "1",
+            # So that the first complaint is still in what is kept of the output.
+            "OCLGRIND_MAX_ERRORS": "2",
+        }
+        self._child: TrailedChild | None = None
+
+    def run(self, case: Case, keep_alive: Callable[[], None]) -> tuple[str, Trail]:
+        def give_up(waited: float) -> bool:
+            keep_alive()
+            return waited > _MOST_SECONDS
+
+        child, self._child = self._child or self._started(give_up), None
+        reply, printed, trail = child.ask(case, give_up), child.output(), child.trail()
+        complaint, proof = complaint_in(printed)
+        unfit = isinstance(reply, DeviceLimitError)
+        lost = isinstance(reply, Died | Hung | Exception) and not unfit
+        if complaint or lost:
+            child.stop()
+        else:
+            self._child = child
+        if unfit and not proof:
+            raise reply
+        if lost and not proof:
+            raise DeviceLimitError(f"Oclgrind did not finish a case: {_cause(reply)}")
+        return complaint * proof, trail
+
+    def _started(self, give_up: Callable[[float], bool]) -> TrailedChild:
+        child = TrailedChild(self._environment)
+        if not isinstance(reply := child.ask("oclgrind", give_up), Device):
+            child.stop()
+            raise DeviceLimitError(f"Oclgrind cannot be opened: {_cause(reply)}")
+        return child
+
+
+_simulator = cache(_Simulator)
+
+
+def _cause(reply: object) -> str:
+    if isinstance(reply, Hung):
+        return f"it took over {_MOST_SECONDS:.0f} s"
+    return reply.how if isinstance(reply, Died) else str(reply).strip().rpartition("\n")[2]

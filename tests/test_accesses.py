@@ -1,0 +1,99 @@
+"""The checks of what no result shows: accesses under Oclgrind, fallbacks, and refusals."""
+
+import numpy as np
+import pytest
+from hypothesis import find
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from clproof.conformance.strategies.epilogues import with_epilogues
+from clproof.conformance.strategies.image_limits import at_image_limits
+from clproof.harness.cases.bad_shape import BadShapeCase
+from clproof.harness.cases.in_images import InImagesCase
+from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.simulated import SimulatedCase
+from clproof.harness.errors import Exit
+from clproof.harness.worker import Worker
+from planting import needs_oclgrind
+from support import clproof, plant, plant_in_python, results_in
+
+X = Input(np.ones((1, 3, 2, 2), np.float32))
+CLAMP = "min(4 * at.y + (int4)(0, 1, 2, 3), (int4)(shape.y - 1))"
+STRAY = "image_normalization", CLAMP, "4 * at.y + (int4)(0, 1, 2, 3)"
+NORMALISING = InImagesCase(
+    "BatchNormalization", 22, [X, *[Input(np.ones(3, np.float32))] * 4], layout="image"
+)
+
+
+def _found(outcome):
+    return {(signature.rule, failure.verdict) for signature, failure in outcome.failures.items()}
+
+
+@pytest.fixture
+def mistaken(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    return lambda *change: plant_in_python(tmp_path, *change)
+
+
+@needs_oclgrind
+def test_a_nightly_run_finds_a_stray_read_that_reaches_no_result(tmp_path):
+    planted = {"CLPROOF_KERNEL_DIR": plant(tmp_path / "kernels", *STRAY)}
+    chosen = ["--suite", "ops", "-k", "BatchNormalization-fp32-image", "-n", 1, "--seed", 1]
+    done = clproof("run", "--profile", "nightly", "--cases", 4, *chosen, cwd=tmp_path, **planted)
+    results = results_in(tmp_path)
+    ((name, (finding, test)),) = results.findings().items()
+    assert (done.returncode, results.count("passed")) == (Exit.FINDINGS, 1)
+    assert test.name == "ops/accesses[BatchNormalization-fp32-image]"
+    assert (finding.rule, finding.verdict) == ("invalid-access", "engine")
+    assert "Invalid read of size 4" in finding.detail
+    replay = "replay", f"clproof-results/findings/{name}"
+    assert clproof(*replay, cwd=tmp_path, **planted).returncode == Exit.FINDINGS
+    assert clproof(*replay, cwd=tmp_path).returncode == Exit.CLEAN
+
+
+@needs_oclgrind
+def test_a_race_shows_and_a_slow_simulation_is_no_hang(tmp_path, monkeypatch):
+    barrier = "barrier(CLK_LOCAL_MEM_FENCE);\n        first += TILE_K;"
+    plant(tmp_path, "quantized_products", barrier, "first += TILE_K;")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
+    a = Input(np.ones((40, 40), np.uint8))
+    with Worker("embedded", timeout=120) as worker:
+        worker.run(NORMALISING)
+        worker.timeout = 1
+        outcome = worker.run(SimulatedCase(OpCase("MatMulInteger", 22, [a, a])))
+    assert _found(outcome) == {("invalid-access", "engine")}
+    assert all("data race" in failure.detail for failure in outcome.failures.values())
+
+
+def test_without_oclgrind_nothing_passes(monkeypatch, tmp_path):
+    monkeypatch.setenv("CLPROOF_SYSTEM_ROOT", str(tmp_path))
+    with Worker("embedded", 120, environment={"PATH": ""}) as worker:
+        assert worker.run(SimulatedCase(NORMALISING)).unsupported == "Oclgrind is not installed"
+
+
+def test_a_needless_fallback_to_buffers_is_the_engines_fault(mistaken, worker):
+    mistaken("engine/images", "width <= widest", "width < widest")
+    wide, high = at_image_limits(worker.device, "fp32", 1)
+    assert _found(worker.run(wide)) == {("fell-back", "engine")}
+    assert worker.run(high).judgement.judged > 1
+    for shape in ((1, 1, worker.device.max_image_size[1] + 1, 2), (0, 1, 2, 2)):
+        unfit = replace(high, inputs=[Input(np.ones(shape, np.float32))])
+        assert "image" in worker.run(unfit).unsupported
+
+
+def test_a_bad_shape_that_is_not_refused_is_found(mistaken, worker):
+    call = "conv_window(x.shape, w.shape, "
+    mistaken("engine/ops/conv", call + "bias.shape if bias else None", call + "None")
+    w, bias = Input(np.ones((2, 3, 1, 1), np.float32)), Input(np.ones(3, np.float32))
+    missed = worker.run(BadShapeCase("Conv", 22, [X, w, bias]))
+    assert _found(missed) == {("bad-shape-missed", "engine")}
+    refused = worker.run(BadShapeCase("Add", 22, [X, bias]))
+    assert (_found(refused), refused.judgement.judged) == (set(), 1)
+
+
+def test_an_operand_that_is_fused_along_the_wrong_axis_is_found(mistaken, worker):
+    mistaken("engine/ops/matmul", "len(shape) - 1 if len(b.shape) > 1", "0 if len(b.shape) > 1")
+    x = np.arange(9, dtype=np.float32).reshape(3, 3)
+    square = st.just(OpCase("Gemm", 22, [Input(x), Input(x)]))
+    case = find(with_epilogues(square), lambda case: "y0 = Add" in case.describe())
+    assert {rule for rule, _ in _found(worker.run(case))} == {"wrong-value"}
