@@ -80,8 +80,9 @@ def _launch(runtime: Runtime, objects: DeviceObjects, command: Command, order: O
     try:
         numbers = [np.uint32(n) for n in (*(side.origin[0] for side in command.sides), size)]
         driver.set_arguments(kernel, *map(objects.buffer, command.objects), *numbers)
-        # One local size for all launches, since a driver may compile anew for each.
-        group = min(_GROUP_SIZE, driver.max_group_size(kernel))
+        # Only two local sizes, since a driver may compile anew for each.
+        odd = size % 2 and size < _GROUP_SIZE**2
+        group = 1 if odd else min(_GROUP_SIZE, driver.max_group_size(kernel))
         driver.launch(kernel, (-(-size // group) * group,), (group,), None, order)
     finally:
         driver.release(kernel)

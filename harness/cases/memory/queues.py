@@ -1,13 +1,15 @@
 """The queues of one run of a program, and the events that order its commands."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
 from clproof.engine.driver import Driver
-from clproof.engine.handles import Event, Order, Queue
+from clproof.engine.handles import Buffer, Event, Map, Order, Queue
 from clproof.reference.memory.geometry import store_of
 from clproof.reference.memory.program import Command, Program
+from clproof.reference.shapes import Array
 
 OUT_OF_ORDER = "OUT_OF_ORDER_EXEC_MODE_ENABLE"
 BALLAST = 16 << 20
@@ -20,6 +22,8 @@ class Queues:
         self._driver, self._program, self._resources = driver, program, resources
         self._queues: dict[int, Queue | None] = {0: None}
         self._enqueued: list[tuple[Command, Event]] = []
+        self._ballast: Buffer | None = None
+        self._fills: list[Event] = []
         if any(command.queue for command in program.commands):
             second = driver.create_queue([OUT_OF_ORDER] if program.out_of_order else [])
             resources.callback(driver.release, second)
@@ -30,11 +34,35 @@ class Queues:
         driver = self._driver
         if len(self._queues) == 1 or driver.device.simulated:
             return
-        queue = self._queues[self._program.commands[0].queue]
-        ballast = driver.create_buffer(BALLAST)
-        self._resources.callback(driver.release, ballast)
-        driver.fill(ballast, np.ones(1, np.uint8), 0, BALLAST, Order(queue))
-        driver.flush(queue)
+        self._ballast = driver.create_buffer(BALLAST)
+        self._resources.callback(driver.release, self._ballast)
+        self._fill_ballast(self._program.commands[0].queue)
+
+    def unmap(self, command: Command, mapped: Map) -> tuple[Array, Array] | None:
+        """No byte of its own shows that an unmap went too early, so it waits for a fill as well.
+
+        Gives the fill's last byte as a read behind the unmap finds it, and as it is due.
+        """
+        order = self.order(command)
+        if self._ballast:
+            self._fill_ballast(1 - command.queue)
+            order = replace(order, after=(*order.after, self._fills[-1]))
+        self._driver.unmap(mapped, order)
+        unmapped = self.enqueued(command, order)
+        if not self._ballast:
+            return None
+        found = np.zeros(1, np.uint8)
+        self._driver.read(self._ballast, found, BALLAST - 1, Order(order.queue, (unmapped,)))
+        return found, np.array([len(self._fills)], np.uint8)
+
+    def _fill_ballast(self, queue: int) -> None:
+        assert self._ballast
+        value = np.array([len(self._fills) + 1], np.uint8)
+        order = Order(self._queues[queue], tuple(self._fills[-1:]), signals=(event := Event()))
+        self._driver.fill(self._ballast, value, 0, BALLAST, order)
+        self._resources.callback(self._driver.release, event)
+        self._fills.append(event)
+        self._driver.flush(order.queue)
 
     def order(self, command: Command) -> Order:
         """Tell `enqueued` once the driver has taken the command."""

@@ -219,9 +219,11 @@ class _Run:
                     self._use(command, mapped)
                 yield
             finally:
-                order = self._queues.order(command)
-                self._driver.unmap(mapped, order)
-                self._queues.enqueued(command, order)
+                if witnessed := self._queues.unmap(command, mapped):
+                    name = "the last byte of a fill that the unmap waited for"
+                    self._compare(name, *witnessed, Box.at((0, 0, 0), (1, 1, 1)), self._step)
+                    if self._tracer:
+                        self._tracer.expect(name, *witnessed)
 
     def _use(self, command: Command, mapped: Map) -> None:
         described = self._described
