@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -102,6 +103,12 @@ def _plant_in_launcher(mutant: Mutant) -> None:
 
 
 def _assign_again(statement: ast.stmt, module: ModuleType) -> None:
+    if isinstance(statement, ast.ClassDef) and is_dataclass(old := vars(module)[statement.name]):
+        # The defaults of its fields are those of a generated function.
+        exec(ast.unparse(statement), scope := vars(module).copy())
+        made, fresh = (vars(each)["__init__"] for each in (old, scope[statement.name]))
+        _undo.callback(setattr, made, "__defaults__", made.__defaults__)
+        made.__defaults__ = fresh.__defaults__
     if isinstance(statement, ast.Assign | ast.AnnAssign):
         exec(ast.unparse(statement), vars(module), values := dict[str, Any]())
         olds = {name: getattr(module, name) for name in values}
