@@ -4,19 +4,20 @@ import ctypes
 import mmap
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DriverError
-from clproof.engine.handles import Buffer, Image
+from clproof.engine.handles import Buffer, Image, Rectangle
 from clproof.engine.memory import WHOLE_IMAGE, Allocator, Slot
-from clproof.engine.pixels import image_size
+from clproof.engine.pixels import image_format, image_size
 from clproof.reference.shapes import Array, DType
 
 # nan, huge: guard bytes on both sides, which read as NaN or as the largest finite number. Both are
-#   needed, as fmax swallows NaN.
+#   needed, as fmax swallows NaN. An image gets a row of that number below it.
 # exact: no slack at all, for Oclgrind and for drivers that check accesses themselves.
 # fenced: host memory that ends at an unreadable page, so that a CPU device faults on a stray read.
 Guarding: TypeAlias = Literal["nan", "huge", "exact", "fenced"]
@@ -50,23 +51,24 @@ class CheckedAllocator(Allocator):
 
     def __init__(self, driver: Driver, guarding: Guarding) -> None:
         super().__init__(driver)
-        self._guarding = guarding
+        self._guarding, self._guarded = guarding, guarding in ("nan", "huge")
         self._watched: dict[Buffer, _Watched] = {}
         self._images: dict[Image, Slot] = {}
 
     def allocate(self, slot: Slot) -> Buffer:
         alignment, size = self.driver.device.base_alignment, max(slot.nbytes, 1)
-        guarded = self._guarding in ("nan", "huge")
-        start = _round_up(_GUARD_BYTES, alignment) if guarded else 0
+        start = _round_up(_GUARD_BYTES, alignment) if self._guarded else 0
         expected = np.resize(_guard_pattern(slot.storage, self._guarding), size + 2 * start)
-        expected[start : start + slot.nbytes].view(_poison(slot.storage).dtype)[:] = _poison(
-            slot.storage
-        )
+        poison = _poison(slot.storage)
+        if self._guarding == "huge" and slot.storage.kind == "i":
+            # A kernel may take any negative index for none at all.
+            poison = ~poison
+        expected[start : start + slot.nbytes].view(poison.dtype)[:] = poison
         host = fenced_memory(size, alignment) if self._guarding == "fenced" else None
         whole = self.driver.create_buffer(expected.size, host)
         try:
             self.driver.write(whole, expected)
-            buffer = self.driver.create_sub_buffer(whole, start, size) if guarded else whole
+            buffer = self.driver.create_sub_buffer(whole, start, size) if self._guarded else whole
         except DriverError:
             self.driver.release(whole)
             raise
@@ -74,10 +76,16 @@ class CheckedAllocator(Allocator):
         return buffer
 
     def allocate_image(self, slot: Slot) -> Image:
-        image = super().allocate_image(slot)
-        poison = np.tile(_poison(slot.storage), slot.nbytes // slot.storage.itemsize)
+        """A driver may drop a write below an image, so a guarded one gets a row to catch it."""
+        (width, height), device = image_size(slot.shape), self.driver.device
+        has_room = height < device.max_image_size[1] and 2 * slot.nbytes <= device.max_allocation
+        size = width, height + (self._guarded and has_room)
+        image = self.driver.create_image(size, image_format(slot.storage))
+        poison = np.tile(_poison(slot.storage), 4 * prod(size))
+        # Not NaN, whose bits may change if a driver moves pixels through a kernel.
+        poison.view(slot.storage)[4 * width * height :] = np.finfo(slot.storage).max
         try:
-            self.driver.write_image(image, poison, image_size(slot.shape), WHOLE_IMAGE)
+            self.driver.write_image(image, poison, size, WHOLE_IMAGE)
         except DriverError:
             self.driver.release(image)
             raise
@@ -114,8 +122,20 @@ class CheckedAllocator(Allocator):
         """Read every live buffer back, and say what is wrong with it."""
         found = [damage for watched in self._watched.values() for damage in self._damage(watched)]
         for image, slot in self._images.items():
-            found += _unwritten(slot, self.read_image(image, slot))
+            found += self._below(image, slot) + _unwritten(slot, self.read_image(image, slot))
         return found
+
+    def _below(self, image: Image, slot: Slot) -> list[Damage]:
+        width, height = image_size(slot.shape)
+        if image.size[1] == height:
+            return []
+        due = np.full(4 * width, np.finfo(slot.storage).max, slot.storage)
+        row = np.empty_like(due)
+        self.driver.read_image(image, row, (width, 1), Rectangle((0, height)))
+        if tracer := self.driver.tracer:
+            tracer.expect(f"the row below {slot.label}", row, due)
+        strays = np.flatnonzero(row != due)[:1] // 4
+        return [Damage("guard", f"the row below {slot.label} changed at x = {x}") for x in strays]
 
     def _damage(self, watched: _Watched) -> list[Damage]:
         slot, start, found = watched.slot, watched.start, []

@@ -25,7 +25,8 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @click.command(context_settings={"show_default": True})
 @click.argument("patterns", nargs=-1)
-@click.option("--sample", "number", type=click.IntRange(1), default=1, help="Which sample.")
+@click.option("--sample", "numbers", type=click.IntRange(1), multiple=True, default=[1],
+              help="Which sample; may be repeated.")  # fmt: skip
 @click.option("--all", "everything", is_flag=True, help="Every mutant, not a sample.")
 @click.option("--list", "lists", is_flag=True, help="Print the mutants, and run nothing.")
 @click.option("--stage", "stages", type=click.Choice(get_args(Stage)), multiple=True,
@@ -40,7 +41,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--out", type=_FOLDER, default="mutant-results", help="For results and the cache.")
 def main(
     patterns: tuple[str, ...],
-    number: int,
+    numbers: tuple[int, ...],
     everything: bool,
     lists: bool,
     stages: tuple[Stage, ...],
@@ -57,9 +58,10 @@ def main(
     PATTERNS keep the mutants whose names hold one of them, such as pool.cl or :barrier:.
     """
     names = {mutant.name for mutant in catalog()}
+    sampled = [mutant for number in sorted(set(numbers)) for mutant in sample(catalog(), number)]
     chosen = [
         mutant
-        for mutant in (catalog() if everything else sample(catalog(), number))
+        for mutant in (catalog() if everything else sampled)
         if any(p == mutant.name if p in names else p in mutant.name for p in patterns or [""])
     ]
     if not chosen:

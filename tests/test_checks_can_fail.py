@@ -58,6 +58,23 @@ def test_a_stray_read_that_fmax_swallows_shows_with_huge_guards(worker, planted)
     assert _rules(worker, replace(case, guarding="huge")) == {"wrong-value"}
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_write_below_an_image_shows_although_the_driver_would_drop_it(worker, planted, precision):
+    planted("pointwise", "item >= items", "item > items")
+    x = Input(np.ones((1, 3, 2, 2), np.float32))
+    case = OpCase("Relu", 22, [x], precision=precision, layout="image")
+    assert _rules(worker, case) == {"stray-write"}
+    assert _rules(worker, replace(case, guarding="exact")) == set()
+
+
+def test_indices_that_are_never_cleared_show_with_a_positive_poison(worker, planted):
+    planted("pool", "sources[item] = -1;", ";")
+    x, index = Input(np.ones((1, 1, 1), np.float32)), Input(np.zeros((1, 1, 1), np.int64))
+    case = OpCase("MaxUnpool", 22, [x, index], {"kernel_shape": [2]})
+    assert _rules(worker, case) == set()
+    assert _rules(worker, replace(case, guarding="huge"))
+
+
 def test_statistics_catch_lost_precision_that_the_worst_case_allows(worker, planted):
     planted(
         "product_strips",

@@ -56,5 +56,5 @@ def op_cases(
         for i, array in enumerate(arrays)
     ]
     guarding = choices.one_of(get_args(Guarding))
-    kind = InImagesCase if images else OpCase
+    kind = InImagesCase if images and not call.leaves_images else OpCase
     return kind(op, opset, inputs, given, call.outputs, precision, guarding, layout)

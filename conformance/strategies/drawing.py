@@ -30,6 +30,8 @@ class Call:
     attributes: dict[str, Any] = field(default_factory=dict)
     outputs: int = 1
     opset: int | None = None
+    leaves_images: bool = False
+    """Whether the image layout may rightly run it in buffers."""
 
 
 @dataclass(frozen=True)

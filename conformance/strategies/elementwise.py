@@ -52,6 +52,9 @@ def div(d: Drawer) -> Call:
     if d.dtype.kind != "f":
         # ONNX leaves integer division by zero undefined.
         b[b == 0] = 1
+    if d.dtype.kind == "i" and d.rarely():
+        # The one quotient that overflows, and traps on some processors.
+        a.flat[:1], b.flat[:1] = np.iinfo(d.dtype).min, -1
     return Call([a, b])
 
 

@@ -44,12 +44,16 @@ def resize(d: Drawer) -> Call:
             )
     else:
         scales = np.array(factors, np.float32)
+    cropped = resized
     if coordinates == "tf_crop_and_resize":
-        edges = [(d.one_of(_EDGES), d.one_of(_EDGES)) if a in resized else (0, 1) for a in listed]
+        # An axis can be cropped and yet keep its length.
+        cropped = [1, *resized] if d.images and d.rarely(3) else resized
+        edges = [(d.one_of(_EDGES), d.one_of(_EDGES)) if a in cropped else (0, 1) for a in listed]
         roi = np.array(edges, np.float32).T.ravel()
         attributes["extrapolation_value"] = d.one_of([0.0, 10.0, 0.5])
     if not old_opset:
-        return Call([d.tensor(shape), roi, scales, sizes], attributes)
+        inputs = [d.tensor(shape), roi, scales, sizes]
+        return Call(inputs, attributes, leaves_images=cropped != resized)
     attributes.pop("antialias", None)
     unused = np.zeros(0, np.float32)
     return Call(

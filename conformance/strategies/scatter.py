@@ -11,7 +11,9 @@ from clproof.reference.shapes import Array, Shape
 
 
 def _reduction(d: Drawer) -> str:
-    return d.one_of(["none", "add", "mul", "max", "min", *["mean"] * (d.dtype.kind != "b")])
+    # The mean of integers has the most code of its own.
+    means = {"b": 0, "f": 1}.get(d.dtype.kind, 5)
+    return d.one_of(["none", "add", "mul", "max", "min", *["mean"] * means])
 
 
 def _opset(d: Drawer, reduction: str) -> int | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clproof.engine.driver import Driver
-from clproof.engine.handles import Buffer, Event, Map, Order, Queue
+from clproof.engine.handles import Buffer, Event, Order, Queue
 from clproof.reference.memory.geometry import store_of
 from clproof.reference.memory.program import Command, Program
 from clproof.reference.shapes import Array
@@ -38,21 +38,20 @@ class Queues:
         self._resources.callback(driver.release, self._ballast)
         self._fill_ballast(self._program.commands[0].queue)
 
-    def unmap(self, command: Command, mapped: Map) -> tuple[Array, Array] | None:
-        """No byte of its own shows that an unmap went too early, so it waits for a fill as well.
-
-        Gives the fill's last byte as a read behind the unmap finds it, and as it is due.
-        """
+    def order_behind_a_fill(self, command: Command) -> Order:
+        """For a map or an unmap, whose own bytes may not show that it went too early."""
         order = self.order(command)
-        if self._ballast:
-            self._fill_ballast(1 - command.queue)
-            order = replace(order, after=(*order.after, self._fills[-1]))
-        self._driver.unmap(mapped, order)
-        unmapped = self.enqueued(command, order)
         if not self._ballast:
+            return order
+        self._fill_ballast(1 - command.queue)
+        return replace(order, after=(*order.after, self._fills[-1]))
+
+    def fill_as_seen(self, order: Order) -> tuple[Array, Array] | None:
+        """That fill's last byte as a read behind the command finds it, and as it is due."""
+        if not (self._ballast and order.signals):
             return None
         found = np.zeros(1, np.uint8)
-        self._driver.read(self._ballast, found, BALLAST - 1, Order(order.queue, (unmapped,)))
+        self._driver.read(self._ballast, found, BALLAST - 1, Order(order.queue, (order.signals,)))
         return found, np.array([len(self._fills)], np.uint8)
 
     def _fill_ballast(self, queue: int) -> None:

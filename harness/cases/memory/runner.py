@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from clproof.engine.errors import DriverError
-from clproof.engine.handles import Event, Map
+from clproof.engine.handles import Event, Map, Order
 from clproof.harness.case import Rig
 from clproof.harness.cases.memory import calls, maps, witness
 from clproof.harness.cases.memory.deviations import (
@@ -208,22 +208,30 @@ class _Run:
         with ExitStack() as outer:
             if command.within:
                 outer.enter_context(self._mapped(command.within, valid=True))
-            image, order = image_of(self._described, command), self._queues.order(command)
+            image = image_of(self._described, command)
             pixel = pixel_size(image.channels) if image else 1
+            order = self._queues.order_behind_a_fill(command)
             mapped = calls.enqueue_map(self._rig.runtime, self._objects, command, pixel, order)
             event = self._queues.enqueued(command, order)
             try:
+                self._check_fill("map", order)
                 if not command.blocking:
                     self._driver.wait(event)
                 if valid:
                     self._use(command, mapped)
                 yield
             finally:
-                if witnessed := self._queues.unmap(command, mapped):
-                    name = "the last byte of a fill that the unmap waited for"
-                    self._compare(name, *witnessed, Box.at((0, 0, 0), (1, 1, 1)), self._step)
-                    if self._tracer:
-                        self._tracer.expect(name, *witnessed)
+                order = self._queues.order_behind_a_fill(command)
+                self._driver.unmap(mapped, order)
+                self._queues.enqueued(command, order)
+                self._check_fill("unmap", order)
+
+    def _check_fill(self, call: str, order: Order) -> None:
+        if seen := self._queues.fill_as_seen(order):
+            name = f"the last byte of a fill that the {call} waited for"
+            self._compare(name, *seen, Box.at((0, 0, 0), (1, 1, 1)), self._step)
+            if self._tracer:
+                self._tracer.expect(name, *seen)
 
     def _use(self, command: Command, mapped: Map) -> None:
         described = self._described
