@@ -106,8 +106,8 @@ _ENGINE_FAULTS = """\
 
 <!-- Written by docs/generate.py from tests/peers/faults/. -->
 
-The `ops` suite found these {count} faults [with `--engine`](engines.md). Each gives a wrong
-result or crashes, where the engine could have refused the model.
+The `ops` and `graphs` suites found these {count} faults [with `--engine`](engines.md). Each gives a
+wrong result or crashes, where the engine could have refused the model.
 
 ```sh
 ./toxw -e engines           # installs these versions, and replays each on the embedded driver

@@ -57,10 +57,11 @@ def compare(
 
 
 def _compare_exactly(got: Array, expected: Array) -> Comparison:
-    wrong = got != expected
+    wrong = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
     if not wrong.any():
         return Comparison(got.size)
-    distance = np.abs(got.astype(np.float64) - expected.astype(np.float64))
+    with np.errstate(invalid="ignore"):
+        distance = np.abs(got.astype(np.float64) - expected.astype(np.float64))
     at = _position(np.where(wrong, distance, -1.0))
     allowed = f"exactly {expected[at]}"
     mismatch = Mismatch(at, str(got[at]), allowed, True, int(wrong.sum()), got.size)

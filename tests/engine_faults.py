@@ -18,6 +18,8 @@ from clproof.reference import evaluate
 from clproof.reference.shapes import format_shape
 
 FOLDER = Path(__file__).parent / "peers" / "faults"
+# So that glibc gives no memory that is zero by chance.
+DIRTY_HEAP = {"MALLOC_PERTURB_": "165"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def main():
     parser.add_argument("--device", default="embedded")
     arguments, gone = parser.parse_args(), 0
     for engine, own in groupby(faults(), lambda fault: fault.engine):
-        with Worker(arguments.device, 120, engine=engine) as worker:
+        with Worker(arguments.device, 120, engine=engine, environment=DIRTY_HEAP) as worker:
             print(f"{worker.engine_record} on {worker.device}")
             for fault in own:
                 case = fault.case(worker.engine_record)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from msgspec.structs import replace
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
 from clproof.conformance.strategies import STRATEGIES, op_cases
+from clproof.harness.engines.shrinking import shrink
 from clproof.reference import evaluate
 from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.evaluation import compute
@@ -154,3 +156,28 @@ def test_the_exact_result_is_allowed(name):
                 assert due.compare(results[output]).mismatch is None, case.describe()
 
     check()
+
+
+def test_an_input_that_is_also_an_output_may_hold_nan():
+    x = floats(np.nan, 1, np.inf)
+    model = op("Relu", x).model()
+    model.graph.output[0].name = "x0"
+    due = dues(load(model), {"x0": x}, halves=False)["x0"]
+    assert due.compare(x).mismatch is None
+    assert due.compare(floats(0, 1, np.inf)).mismatch.index == (0,)
+    assert due.compare(floats(np.nan, np.nan, np.inf)).mismatch.index == (1,)
+
+
+def test_integers_that_follow_from_an_overflow_are_not_judged():
+    case = replace(op("DynamicQuantizeLinear", floats(3e38, 0, -3e38)), outputs=3)
+    for got in ([255, 128, 0], [0, 0, 0], [7, 7, 7]):
+        comparison = compared(case, np.uint8(got))
+        assert (comparison.mismatch, comparison.judged) == (None, 0)
+
+
+def test_a_model_without_nodes_can_be_shrunk():
+    model, tried = op("Relu", x := floats(4, 5, 6)).model(), []
+    model.graph.ClearField("node")
+    model.graph.output[0].name = "x0"
+    shrink(model, {"x0": x}, lambda model, feeds: tried.append(feeds["x0"].size) or True)
+    assert tried[-1] == 1

@@ -88,7 +88,7 @@ def _fewer_nodes(draft: _Draft) -> Iterator[_Draft]:
     count = len(draft.nodes)
     if len(draft.outputs) > 1 and count > 1:
         yield from (replace(draft, outputs=[name]) for name in draft.outputs)
-    sizes = sorted({*range(1, min(count, _FEW)), count // 2, count - 1} - {0})
+    sizes = sorted({*range(1, min(count, _FEW)), count // 2, count - 1} - {-1, 0})
     for size in sizes:
         yield replace(draft, outputs=[draft.nodes[size - 1].output[0]])
     for size in sizes:
@@ -129,7 +129,7 @@ def _cut(length: int, start: int, stop: int, x: Array) -> Array:
 
 
 def _plainer_node(draft: _Draft) -> Iterator[_Draft]:
-    if len(draft.nodes) > 1:
+    if len(draft.nodes) != 1:
         return
     for field in ("attribute", "input", "output"):
         count = len(getattr(draft.nodes[0], field))

@@ -113,7 +113,7 @@ def _of_node(
     for number, (name, y, dtype) in enumerate(zip(node.outputs, results, dtypes, strict=True)):
         anything = left_open(node, operands, y, number, dtype, loosest)
         if isinstance(y, Interval):
-            y = y.or_anything(anything) if dtype.kind == "f" else y
+            y = y.or_anything(anything)
         else:
             y = np.asarray(y).astype(dtype)
         found[name] = Due(y, anything | getattr(y, "unbounded", False), dtype)
