@@ -253,7 +253,7 @@ def test_an_engine_that_cannot_start_says_why(engine, cause):
         ("", "--engine needs a name"),
         ("exec:", "needs a command"),
         ("exec:'a", "No closing quotation"),
-        (" OpenCV", r"opencv is not installed: pip install 'clproof\[opencv\]'"),
+        (" OpenCV", r"opencv is not installed: pip install '\.\[opencv\]'"),
     ],
 )
 def test_a_bad_name_is_refused(text, cause, monkeypatch):

@@ -51,7 +51,9 @@ def find(choice: str) -> Callable[[Target], Engine]:
     if choice in _SHIPPED:
         place, module = _SHIPPED[choice]
         if not find_spec(module):
-            raise EngineError(f"{choice} is not installed: pip install 'clproof[{choice}]'")
+            raise EngineError(
+                f"{choice} is not installed: pip install '.[{choice}]' in clproof's folder"
+            )
         point = EntryPoint(choice, f"{__package__}.{place}", _GROUP)
     elif choice in _plug_ins():
         point = _plug_ins()[choice]
