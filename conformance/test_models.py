@@ -22,7 +22,7 @@ class Published:
     feeds: dict[str, Array]
 
     def fetched(self) -> str:
-        hub = pytest.importorskip("huggingface_hub", reason="pip install 'clproof[models]'")
+        hub = pytest.importorskip("huggingface_hub", reason="pip install huggingface-hub")
         try:
             return hub.hf_hub_download(self.repository, self.file)
         except OSError as error:

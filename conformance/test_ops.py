@@ -1,6 +1,6 @@
 """Each op on the device, against the reference."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 import pytest
 from hypothesis import strategies as st
@@ -9,16 +9,20 @@ from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.bad_indices import INDEXED, with_a_bad_index
 from clproof.conformance.strategies.bad_shapes import can_misfit, with_a_bad_shape
 from clproof.conformance.strategies.image_limits import at_image_limits
+from clproof.conformance.strategies.limited import under_a_limit
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
 from clproof.conformance.strategies.simulated import simulated
 from clproof.conformance.strategies.totals import TOTALS, total_cases
-from clproof.engine.storage import NATIVE, PRECISIONS, Layout, Precision
+from clproof.engine.storage import PRECISIONS, Layout, Precision
 from clproof.harness.lacking import lack, skip_if_lacking
 from clproof.harness.prover import Prover
 
 
 def _in_each_variant(
-    names: Iterable[str], op_of: Callable[[str], str] = str, *, but: str = ""
+    names: Iterable[str],
+    op_of: Callable[[str], str] = str,
+    *,
+    precisions: Container[str] = PRECISIONS,
 ) -> pytest.MarkDecorator:
     return pytest.mark.parametrize(
         ("op", "precision", "layout"),
@@ -26,7 +30,7 @@ def _in_each_variant(
             (name, precision, layout)
             for name in sorted(names)
             for precision, layout in variants(op_of(name))
-            if precision != but
+            if precision in precisions
         ],
     )
 
@@ -87,14 +91,23 @@ def test_image_limits(prover: Prover, precision: Precision) -> None:
 
 @pytest.mark.nightly
 @pytest.mark.own_engine
-@_in_each_variant(STRATEGIES, but=NATIVE)
+@_in_each_variant(STRATEGIES, precisions=PRECISIONS[:2])
 def test_accesses(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     """Oclgrind has no half arithmetic."""
     cases = simulated(op_cases(op, precision, layout=layout))
     prover.search(cases, max(STRATEGIES[op].examples // 50, 1))
 
 
-@_in_each_variant(TOTALS, but="fp32")
+@pytest.mark.nightly
+@pytest.mark.own_engine
+@_in_each_variant(STRATEGIES, precisions=PRECISIONS[:1])
+def test_limited(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
+    skip_if_lacking(prover, precision, layout)
+    cases = under_a_limit(op_cases(op, precision, layout=layout))
+    prover.search(cases, max(STRATEGIES[op].examples // 25, 1))
+
+
+@_in_each_variant(TOTALS, precisions=PRECISIONS[1:])
 def test_fp16_against_fp32(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
     prover.search(total_cases(op, precision, layout), 5)

@@ -180,6 +180,10 @@ class Driver:
         self._context = self._call("clCreateContext", "", self._cl.Context, [self._raw])
         self._queue = self._call("clCreateCommandQueue", "", self._cl.CommandQueue, self._context)
 
+    def keep_to(self, device: Device) -> None:
+        """From now on, keep to the limits of this description of the same device."""
+        self.device, self._imitator = device, Imitator(device)
+
     def fail_next(self, call: str, code: int) -> None:
         """Make the next call of this name fail with `code`, without reaching the driver."""
         self._faults[call] = code

@@ -10,6 +10,9 @@ from clproof.reference.window import Window
 
 # Rows and columns of kernels/tile.cl, largest first. A work-item computes 4 by 4.
 TILES = ((64, 64), (16, 64), (16, 16))
+NO_TILE_FITS = "the device's work-groups or local memory are too small for any tile"
+# Each row and each column of such a tile holds 16 terms as floats.
+_LOCAL_BYTES_FOR_A_LINE = 64
 _LANES = 64
 
 
@@ -53,10 +56,11 @@ def launch_tiled(
     preferred = 2 if columns <= 16 else 1 if rows <= 32 else 0
 
     def fits(tile: Shape) -> bool:
-        return builder.fits(name, storage, prod(tile) // 16, tile_defines(tile))
+        has_room = _LOCAL_BYTES_FOR_A_LINE * sum(tile) <= builder.runtime.device.local_memory
+        return has_room and builder.fits(name, storage, prod(tile) // 16, tile_defines(tile))
 
     if not (plain := next(filter(fits, TILES[preferred:]), None)):
-        raise DeviceLimitError("the device cannot run work-groups of 16 work-items")
+        raise DeviceLimitError(NO_TILE_FITS)
     height, width = tile = builder.chosen("tile", plain, fits)
     groups, group = products * -(-rows // height) * -(-columns // width), height * width // 16
     builder.launch_groups(name, storage, groups, group, *parameters, defines=tile_defines(tile))

@@ -98,6 +98,14 @@ def imitating(device: Device, imitation: Imitation | None) -> Device:
     )
 
 
+def narrowed(device: Device, limits: Mapping[str, int]) -> Device:
+    """The device with these limits as well as any that it imitates already."""
+    imitation = device.imitation or Imitation("device with narrower limits", "", (), ())
+    kept = dict(imitation.limits)
+    kept |= {name: (min((most, *kept.get(name, ()))),) for name, most in limits.items()}
+    return imitating(device, replace(imitation, limits=tuple(kept.items())))
+
+
 class Imitator:
     """Answers and refuses as the imitated device would. Without one, it changes nothing."""
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from clproof.engine.builder import Builder, Operand, Parameter
 from clproof.engine.errors import DeviceLimitError
+from clproof.engine.geometry import NO_TILE_FITS
 from clproof.engine.storage import FLOAT
 from clproof.engine.variants import NARROW_TILES, PRODUCT_TILES, STRIPS
 from clproof.reference.shapes import Array, Shape
@@ -60,7 +61,7 @@ def launch_product(builder: Builder, p: Product, *about_b: Parameter) -> None:
 
     liked = [*STRIPS[: device.kind == "cpu"], *_best_tiles(p, device.compute_units), *NARROW_TILES]
     if not (plain := next(filter(fits, liked), None)):
-        raise DeviceLimitError("the device cannot run work-groups of 16 work-items")
+        raise DeviceLimitError(NO_TILE_FITS)
     form = form_of(builder.chosen("product", plain, fits))
     builder.launch_groups(
         f"{builder.file}_{form.suffix}", storage, _groups(p, form.height, form.width), form.group,

@@ -1,12 +1,14 @@
 """A driver together with the programs that have been built on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from clproof.engine.device import Device, Listing
 from clproof.engine.discovery import survey
 from clproof.engine.driver import Driver, describe, load
 from clproof.engine.handles import Kernel
+from clproof.engine.imitation import narrowed
 from clproof.engine.programs import Programs
 from clproof.engine.variants import Chooser
 
@@ -30,6 +32,18 @@ class Runtime:
         self.programs = Programs(self.driver, cache)
         self.chooser: Chooser | None = None
         self._widest_groups: dict[tuple[object, ...], int] = {}
+
+    @contextmanager
+    def limited(self, limits: Mapping[str, int]) -> Iterator[None]:
+        """Plan within these limits, and refuse calls that pass them. Built programs stay."""
+        before = self.device, self._widest_groups
+        self.device, self._widest_groups = narrowed(self.device, limits), {}
+        self.driver.keep_to(self.device)
+        try:
+            yield
+        finally:
+            self.device, self._widest_groups = before
+            self.driver.keep_to(self.device)
 
     def kernel(self, file: str, name: str, defines: Mapping[str, object]) -> Kernel:
         """A new kernel object, which the caller releases. Its program is built only once."""

@@ -17,6 +17,7 @@ from mutants.results import Trial
 
 # With ten times what the case took without the mutant, this is when it counts as hung.
 HANG_SECONDS = 10.0
+_COMPANIONS = ("/accesses", "/limited")
 
 
 class FalseAlarm(Exception):
@@ -43,7 +44,7 @@ class Hunt:
         return self._confirmed(search)
 
     def nightly(self, entries: Sequence[Entry], likeliest: str) -> Trial:
-        """The tests whose quick cases reach the mutant, and their companions under Oclgrind.
+        """The tests whose quick cases reach the mutant, and their nightly companions.
 
         Their cases are too many to keep.
         """
@@ -59,8 +60,8 @@ class Hunt:
         def search() -> None:
             tests = self._corpus.tests
             reaching = [test for test, _ in Counter(entry.test for entry in entries).most_common()]
-            simulating = [re.sub(r"/\w+", "/accesses", test, count=1) for test in reaching]
-            for test in dict.fromkeys([likeliest, *simulating, *reaching]):
+            companions = [re.sub(r"/\w+", kind, test) for kind in _COMPANIONS for test in reaching]
+            for test in dict.fromkeys([likeliest, *companions, *reaching]):
                 if test in tests:
                     tests[test].play(self._bench.worker, settings, partial(visit, test))
 

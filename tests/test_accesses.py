@@ -1,5 +1,7 @@
 """The checks of what no result shows: accesses under Oclgrind, fallbacks, and refusals."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import find
@@ -8,11 +10,16 @@ from msgspec.structs import replace
 
 from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.image_limits import at_image_limits
-from clproof.harness.cases.bad_shape import BadShapeCase
 from clproof.harness.cases.in_images import InImagesCase
+from clproof.harness.cases.invalid import BadShapeCase
+from clproof.harness.cases.limited import LimitedCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.simulated import SimulatedCase
+from clproof.harness.engines.adapting import Unfit, whole
 from clproof.harness.errors import Exit
+from clproof.harness.prover import Prover
+from clproof.harness.record import EngineRecord, TestRecord
+from clproof.harness.settings import Settings
 from clproof.harness.worker import Worker
 from planting import needs_oclgrind
 from support import clproof, plant, plant_in_python, results_in
@@ -65,6 +72,33 @@ def test_a_race_shows_and_a_slow_simulation_is_no_hang(tmp_path, monkeypatch):
     assert all("data race" in failure.detail for failure in outcome.failures.values())
 
 
+@needs_oclgrind
+def test_a_kernel_that_oclgrind_gives_up_on_does_not_pass(tmp_path, monkeypatch, worker):
+    plant(
+        tmp_path, "image_normalization", "float4 factor", "__builtin_unreachable(); float4 factor"
+    )
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
+    assert "Oclgrind did not finish" in worker.run(SimulatedCase(NORMALISING)).unsupported
+
+
+def test_tiles_keep_to_the_local_memory_and_the_limit_ends_with_its_case(worker):
+    a = Input(np.ones((40, 40), np.uint8))
+    outcomes = [
+        worker.run(LimitedCase("MatMulInteger", 22, [a, a], limits=limits))
+        for limits in ({"LOCAL_MEM_SIZE": 2047}, {"LOCAL_MEM_SIZE": 2048}, {})
+    ]
+    assert "too small for any tile" in outcomes[0].unsupported
+    tiles = [re.search(r"TILE_M=\d+", each.trail.options[-1])[0] for each in outcomes[1:]]
+    assert (tiles, [each.failures for each in outcomes]) == (["TILE_M=16", "TILE_M=64"], [{}] * 3)
+
+
+def test_a_launch_past_a_limit_is_the_engines_fault(mistaken, worker):
+    mistaken("engine/geometry", "return has_room and", "return")
+    a = Input(np.ones((40, 40), np.uint8))
+    case = LimitedCase("MatMulInteger", 22, [a, a], limits={"LOCAL_MEM_SIZE": 2048})
+    assert _found(worker.run(case)) == {("CL_OUT_OF_RESOURCES", "engine")}
+
+
 def test_without_oclgrind_nothing_passes(monkeypatch, tmp_path):
     monkeypatch.setenv("CLPROOF_SYSTEM_ROOT", str(tmp_path))
     with Worker("embedded", 120, environment={"PATH": ""}) as worker:
@@ -85,8 +119,13 @@ def test_a_bad_shape_that_is_not_refused_is_found(mistaken, worker):
     call = "conv_window(x.shape, w.shape, "
     mistaken("engine/ops/conv", call + "bias.shape if bias else None", call + "None")
     w, bias = Input(np.ones((2, 3, 1, 1), np.float32)), Input(np.ones(3, np.float32))
-    missed = worker.run(BadShapeCase("Conv", 22, [X, w, bias]))
-    assert _found(missed) == {("bad-shape-missed", "engine")}
+    prover = Prover(worker, Settings(), TestRecord("ops/bad_shape"), "ops")
+    prover.check([case := BadShapeCase("Conv", 22, [X, w, bias])])
+    (finding,) = prover.record.findings
+    assert (finding.rule, finding.verdict) == ("bad-shape-missed", "engine")
+    assert "model.onnx" in prover.files[finding.name]
+    with pytest.raises(Unfit):
+        whole(case, EngineRecord("another", "1"))
     refused = worker.run(BadShapeCase("Add", 22, [X, bias]))
     assert (_found(refused), refused.judgement.judged) == (set(), 1)
 

@@ -270,17 +270,20 @@ def test_a_command_that_is_overtaken_shows_only_as_misordered(runtime, wrap):
     assert found(runtime, case) == [("queues", "in-order", "misordered")]
 
 
-def test_an_unmap_that_goes_before_the_fill_that_it_waits_for_shows(runtime, wrap):
+@pytest.mark.parametrize(("late", "call"), [(2, "map"), (3, "unmap")])
+def test_a_call_that_goes_before_the_fill_that_it_waits_for_shows(runtime, wrap, late, call):
     mapping = linear("MapBuffer", 16, at(1), flags=("READ",), queue=1)
     case = case_of(TWO_BUFFERS, COPY, mapping)
     assert found(runtime, case) == []
 
     def fill(right, buffer, value, offset, size, order):
         # Its event fires while the bytes are still those of the fill before.
-        right(buffer, np.ones_like(value), offset, size, order)
+        right(buffer, value - (value == late), offset, size, order)
 
     wrap("fill", fill)
-    assert found(runtime, case) == [("queues", "in-order", "misordered")]
+    (violation,) = judged(runtime, case).violations
+    assert violation.rule.name == "misordered"
+    assert f"a fill that the {call} waited for" in violation.detail
 
 
 TOO_LONG = case_of(TWO_BUFFERS, linear("CopyBuffer", 14, at(1, 3), at(0)))

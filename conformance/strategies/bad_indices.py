@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
 from clproof.conformance.strategies.choices import Choices
-from clproof.harness.cases.bad_index import BadIndexCase
+from clproof.harness.cases.invalid import BadIndexCase
 from clproof.harness.cases.op import OpCase
 from clproof.reference import ModelError, evaluate
 

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from onnx import defs
 
 from clproof.conformance.strategies.choices import Choices
-from clproof.harness.cases.bad_shape import BadShapeCase
+from clproof.harness.cases.invalid import BadShapeCase
 from clproof.harness.cases.op import OpCase
 from clproof.reference import ModelError, evaluate
 from clproof.reference.ops import OPS

@@ -82,15 +82,18 @@ class _Simulator:
         complaint, proof = complaint_in(printed)
         unfit = isinstance(reply, DeviceLimitError)
         lost = isinstance(reply, Died | Hung | Exception) and not unfit
-        if complaint or lost:
+        # It can give up on a kernel, and still let the launch succeed.
+        gave_up = complaint or "a fatal error of its own" * ("FATAL ERROR" in printed)
+        if gave_up or lost:
             child.stop()
         else:
             self._child = child
         if unfit and not proof:
             raise reply
-        if lost and not proof:
-            raise DeviceLimitError(f"Oclgrind did not finish a case: {_cause(reply)}")
-        return complaint * proof, trail
+        if (lost or gave_up) and not proof:
+            cause = _cause(reply) if lost else gave_up
+            raise DeviceLimitError(f"Oclgrind did not finish a case: {cause}")
+        return complaint, trail
 
     def _started(self, give_up: Callable[[float], bool]) -> TrailedChild:
         child = TrailedChild(self._environment)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from clproof.harness.case import Case
 from clproof.harness.cases.foreign import ForeignCase
 from clproof.harness.cases.graph import GraphCase
+from clproof.harness.cases.invalid import InvalidCase
 from clproof.harness.cases.model import ModelCase
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
@@ -79,7 +80,7 @@ def steps(case: ForeignCase) -> Iterator[ForeignCase]:
 
 def _runs(case: Case) -> list[tuple[onnx.ModelProto, Mapping[str, Array]]]:
     match case:
-        case OpCase() if not isinstance(case, SurvivalCase):
+        case OpCase() if not isinstance(case, InvalidCase | SurvivalCase):
             return [(case.model(), case.feeds())]
         case GraphCase():
             return [(case.model(), feeds) for feeds in case.runs]

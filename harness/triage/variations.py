@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace as changed
 
-from clproof.engine.device import Device, Imitation
-from clproof.engine.imitation import imitating
+from clproof.engine.device import Device
+from clproof.engine.imitation import narrowed
 from clproof.engine.steps import Sizes, Step
 from clproof.engine.storage import NATIVE, PRECISIONS
 from clproof.harness.case import Case
@@ -38,9 +38,7 @@ def with_smaller_groups(steps: Sequence[Step], device: Device) -> Device | None:
     largest = max((prod(group.values) for group in groups if isinstance(group, Sizes)), default=1)
     if largest < 2:
         return None
-    imitation = device.imitation or Imitation("device with smaller work-groups", "", (), ())
-    limits = dict(imitation.limits) | {"MAX_WORK_GROUP_SIZE": (largest // 2,)}
-    return imitating(device, replace(imitation, limits=tuple(limits.items())))
+    return narrowed(device, {"MAX_WORK_GROUP_SIZE": largest // 2})
 
 
 def _finishing(steps: Sequence[Step]) -> Iterator[Step]:

@@ -112,10 +112,7 @@ def _of_node(
     found = {}
     for number, (name, y, dtype) in enumerate(zip(node.outputs, results, dtypes, strict=True)):
         anything = left_open(node, operands, y, number, dtype, loosest)
-        if isinstance(y, Interval):
-            y = y.or_anything(anything)
-        else:
-            y = np.asarray(y).astype(dtype)
+        y = y.or_anything(anything) if isinstance(y, Interval) else np.asarray(y).astype(dtype)
         found[name] = Due(y, anything | getattr(y, "unbounded", False), dtype)
     found.pop("", None)
     return found

@@ -23,7 +23,8 @@ class Queues:
         self._queues: dict[int, Queue | None] = {0: None}
         self._enqueued: list[tuple[Command, Event]] = []
         self._ballast: Buffer | None = None
-        self._fills: list[Event] = []
+        self._fills = 0
+        self._last_with_ballast: tuple[Event, ...] = ()
         if any(command.queue for command in program.commands):
             second = driver.create_queue([OUT_OF_ORDER] if program.out_of_order else [])
             resources.callback(driver.release, second)
@@ -44,24 +45,30 @@ class Queues:
         if not self._ballast:
             return order
         self._fill_ballast(1 - command.queue)
-        return replace(order, after=(*order.after, self._fills[-1]))
+        return replace(order, after=order.after + self._last_with_ballast)
 
-    def fill_as_seen(self, order: Order) -> tuple[Array, Array] | None:
-        """That fill's last byte as a read behind the command finds it, and as it is due."""
-        if not (self._ballast and order.signals):
+    def read_fill(self, behind: Order) -> tuple[Event, Array, Array] | None:
+        """The event of a read of that fill's last byte, where it will go, and what is due."""
+        if not (self._ballast and behind.signals):
             return None
         found = np.zeros(1, np.uint8)
-        self._driver.read(self._ballast, found, BALLAST - 1, Order(order.queue, (order.signals,)))
-        return found, np.array([len(self._fills)], np.uint8)
+        order = Order(behind.queue, (behind.signals,), False, Event())
+        self._driver.read(self._ballast, found, BALLAST - 1, order)
+        return self._used_ballast(order), found, np.array([self._fills], np.uint8)
 
     def _fill_ballast(self, queue: int) -> None:
         assert self._ballast
-        value = np.array([len(self._fills) + 1], np.uint8)
-        order = Order(self._queues[queue], tuple(self._fills[-1:]), signals=(event := Event()))
-        self._driver.fill(self._ballast, value, 0, BALLAST, order)
-        self._resources.callback(self._driver.release, event)
-        self._fills.append(event)
+        self._fills += 1
+        order = Order(self._queues[queue], self._last_with_ballast, False, Event())
+        self._driver.fill(self._ballast, np.array([self._fills], np.uint8), 0, BALLAST, order)
+        self._used_ballast(order)
+
+    def _used_ballast(self, order: Order) -> Event:
+        assert order.signals
+        self._resources.callback(self._driver.release, order.signals)
+        self._last_with_ballast = (order.signals,)
         self._driver.flush(order.queue)
+        return order.signals
 
     def order(self, command: Command) -> Order:
         """Tell `enqueued` once the driver has taken the command."""

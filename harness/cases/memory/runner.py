@@ -227,11 +227,17 @@ class _Run:
                 self._check_fill("unmap", order)
 
     def _check_fill(self, call: str, order: Order) -> None:
-        if seen := self._queues.fill_as_seen(order):
+        if not (read := self._queues.read_fill(order)):
+            return
+        (event, found, due), step = read, self._step
+
+        def check() -> None:
             name = f"the last byte of a fill that the {call} waited for"
-            self._compare(name, *seen, Box.at((0, 0, 0), (1, 1, 1)), self._step)
+            self._compare(name, found, due, Box.at((0, 0, 0), (1, 1, 1)), step)
             if self._tracer:
-                self._tracer.expect(name, *seen)
+                self._tracer.expect(name, found, due)
+
+        self._pending.append((event, check))
 
     def _use(self, command: Command, mapped: Map) -> None:
         described = self._described
