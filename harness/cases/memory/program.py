@@ -97,7 +97,7 @@ class MemoryCase(Case, tag="memory", frozen=True):
         if racing:
             detail += f"{deviation.detail}\nAll is right if each command is waited for at once."
             if any(command.queue for command in self.program.commands):
-                detail += f" A fill of {BALLAST >> 20} MiB elsewhere held the first command back."
+                detail += f" Fills of {BALLAST >> 20} MiB elsewhere held the first command back."
             order = "out-of-order" if self.program.out_of_order else "in-order"
             return Violation(Rule("misordered", _RACING), detail, ("queues", order), facts=facts)
         section = next(title for part, title in _SECTIONS.items() if part in call)

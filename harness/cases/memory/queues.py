@@ -1,7 +1,9 @@
 """The queues of one run of a program, and the events that order its commands."""
 
+import timeit
 from contextlib import ExitStack
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -13,6 +15,10 @@ from clproof.reference.shapes import Array
 
 OUT_OF_ORDER = "OUT_OF_ORDER_EXEC_MODE_ENABLE"
 BALLAST = 16 << 20
+# Longer than a busy host keeps a process waiting for a core.
+_HOLD_SECONDS = 0.02
+_MOST_FILLS = 64
+_fill_seconds: dict[str, float] = {}
 
 
 class Queues:
@@ -23,7 +29,7 @@ class Queues:
         self._queues: dict[int, Queue | None] = {0: None}
         self._enqueued: list[tuple[Command, Event]] = []
         self._ballast: Buffer | None = None
-        self._fills = 0
+        self._fills = self._repeats = 0
         self._last_with_ballast: tuple[Event, ...] = ()
         if any(command.queue for command in program.commands):
             second = driver.create_queue([OUT_OF_ORDER] if program.out_of_order else [])
@@ -37,6 +43,7 @@ class Queues:
             return
         self._ballast = driver.create_buffer(BALLAST)
         self._resources.callback(driver.release, self._ballast)
+        self._repeats = _fills_that_last(driver, self._ballast)
         self._fill_ballast(self._program.commands[0].queue)
 
     def order_behind_a_fill(self, command: Command) -> Order:
@@ -59,9 +66,11 @@ class Queues:
     def _fill_ballast(self, queue: int) -> None:
         assert self._ballast
         self._fills += 1
-        order = Order(self._queues[queue], self._last_with_ballast, False, Event())
-        self._driver.fill(self._ballast, np.array([self._fills], np.uint8), 0, BALLAST, order)
-        self._used_ballast(order)
+        # Only the last fill brings the value that is due.
+        for value in [*[0] * (self._repeats - 1), self._fills]:
+            order = Order(self._queues[queue], self._last_with_ballast, False, Event())
+            self._driver.fill(self._ballast, np.array([value], np.uint8), 0, BALLAST, order)
+            self._used_ballast(order)
 
     def _used_ballast(self, order: Order) -> Event:
         assert order.signals
@@ -81,6 +90,9 @@ class Queues:
         for number in {number for number, _ in awaited} - {command.queue}:
             self._driver.flush(self._queues[number])
         after = tuple(event for _, event in awaited)
+        if not self._enqueued:
+            # An out-of-order queue would not hold the first command back by itself.
+            after += self._last_with_ballast
         return Order(self._queues[command.queue], after, command.blocking, Event())
 
     def enqueued(self, command: Command, order: Order) -> Event:
@@ -94,6 +106,17 @@ class Queues:
             self._driver.flush(queue)
         for queue in self._queues.values():
             self._driver.finish(queue)
+
+
+def _fills_that_last(driver: Driver, ballast: Buffer) -> int:
+    if driver.device.name not in _fill_seconds:
+
+        def fill() -> None:
+            driver.fill(ballast, np.zeros(1, np.uint8), 0, BALLAST)
+            driver.finish()
+
+        _fill_seconds[driver.device.name] = min(timeit.repeat(fill, repeat=3, number=1))
+    return min(ceil(_HOLD_SECONDS / _fill_seconds[driver.device.name]), _MOST_FILLS)
 
 
 def must_wait(program: Program, command: Command, earlier: Command) -> bool:
