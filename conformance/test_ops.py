@@ -100,7 +100,7 @@ def test_accesses(prover: Prover, op: str, precision: Precision, layout: Layout)
 
 @pytest.mark.nightly
 @pytest.mark.own_engine
-@_in_each_variant(STRATEGIES, precisions=PRECISIONS[:1])
+@_in_each_variant(STRATEGIES, precisions=PRECISIONS[:2])
 def test_limited(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_lacking(prover, precision, layout)
     cases = under_a_limit(op_cases(op, precision, layout=layout))

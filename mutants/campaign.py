@@ -25,7 +25,7 @@ class Campaign:
             if (result.device, result.seed, result.source) == now and (
                 result.trial.case in self._drawn
                 if result.trial.case
-                else result.basis == basis(self._reach.cases(mutant))
+                else result.basis == basis(self.corpus.engine, self._reach.cases(mutant))
             ):
                 return result
         return None
@@ -50,7 +50,7 @@ class Campaign:
         trial = self._trial(mutant, stage, entries, seconds, quick.trial.test if quick else "")
         result = Result(
             FORMAT, mutant.name, stage, self._device, self.corpus.seed, _source(mutant),
-            basis(entries), round(time.monotonic() - started, 2), trial,
+            basis(self.corpus.engine, entries), round(time.monotonic() - started, 2), trial,
         )  # fmt: skip
         self._results.add(result)
         return result

@@ -60,6 +60,9 @@ class Hunt:
         def search() -> None:
             tests = self._corpus.tests
             reaching = [test for test, _ in Counter(entry.test for entry in entries).most_common()]
+            if self._mutant.target == "seam" and not reaching:
+                # Its condition is too rare for the quick profile to have met.
+                reaching = [test for test in tests if test.startswith("memory/")]
             companions = [re.sub(r"/\w+", kind, test) for kind in _COMPANIONS for test in reaching]
             for test in dict.fromkeys([likeliest, *companions, *reaching]):
                 if test in tests:

@@ -62,8 +62,8 @@ class Reach:
         return {tag for tag in tags if {tag[2], ""} & changed[tag[1::2]]}
 
 
-def basis(entries: Sequence[Entry]) -> str:
-    return digest(sorted(entry.key for entry in entries))
+def basis(engine: str, entries: Sequence[Entry]) -> str:
+    return digest(engine, sorted(entry.key for entry in entries))
 
 
 def _lines(mutant: Mutant) -> range:

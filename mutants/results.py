@@ -35,7 +35,7 @@ class Result(msgspec.Struct):
     source: str
     """A digest of the file that was mutated."""
     basis: str
-    """A digest of the quick cases that reached the mutant."""
+    """A digest of the engine, and of the quick cases that reached the mutant."""
     seconds: float
     trial: Trial
 
