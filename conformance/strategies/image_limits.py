@@ -8,7 +8,7 @@ from clproof.conformance.strategies.drawing import NEWEST_OPSET
 from clproof.engine.device import Device
 from clproof.engine.storage import Precision
 from clproof.harness.cases.in_images import InImagesCase
-from clproof.harness.cases.op import Input
+from clproof.harness.cases.op import Attribute, Input
 
 
 def at_image_limits(device: Device, precision: Precision, seed: int) -> Iterator[InImagesCase]:
@@ -16,7 +16,7 @@ def at_image_limits(device: Device, precision: Precision, seed: int) -> Iterator
     (widest, highest), random = device.max_image_size, np.random.default_rng(seed)
     for shape in ((1, 3, 2, widest), (1, 3, highest, 2)):
         x = [Input(random.standard_normal(shape, np.float32))]
-        attributes = {"kernel_shape": [2, 2], "auto_pad": "SAME_LOWER"}
+        attributes: dict[str, Attribute] = {"kernel_shape": [2, 2], "auto_pad": "SAME_LOWER"}
         yield InImagesCase(
-            "MaxPool", NEWEST_OPSET, [*x], {**attributes}, precision=precision, layout="image"
+            "MaxPool", NEWEST_OPSET, [*x], attributes, precision=precision, layout="image"
         )
