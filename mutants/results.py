@@ -75,6 +75,7 @@ class Results:
 
 def read_reasons(path: Path) -> dict[str, Reason]:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8")), _Survivors).mutants
-    except (OSError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.convert(tomllib.loads(text), _Survivors).mutants
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None

@@ -132,6 +132,12 @@ def test_an_addend_may_be_folded_into_the_sum_before_it():
             "MaxPool", ROW[None, None], kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1
         ),
         op("Resize", np.ones(10, np.float32), floats(), floats(0.7)),
+        op(
+            "ConvTranspose",
+            *[np.ones((1, 1, 1), np.float32)] * 2,
+            strides=[2],
+            auto_pad="SAME_LOWER",
+        ),
     ],
     ids=lambda case: case.op,
 )

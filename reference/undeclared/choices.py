@@ -38,6 +38,9 @@ def shape_is_open(node: Node, inputs: Sequence[Values]) -> bool:
     if node.attributes.get("auto_pad") == "VALID" and node.attributes.get("ceil_mode"):
         # ONNX's text drops a partial window, its shape inference keeps it, its evaluator refuses.
         return True
+    if node.op == "ConvTranspose" and _same_pads_less_than_nothing(node, inputs):
+        # ONNX's text then gives input times stride, and its shape inference less.
+        return True
     if node.op in ("DequantizeLinear", "QuantizeLinear"):
         # A vector of one scale belongs to an axis, and a scalar has none.
         return inputs[0].ndim < inputs[1].ndim
@@ -95,15 +98,20 @@ def _overflowing(node: Node, inputs: Sequence[Values], dtype: DType) -> Open:
     return ~((y > info.min - (dtype.itemsize < 8)) & (y < info.max + (dtype.itemsize < 8)))
 
 
-def _window(node: Node, inputs: Sequence[Values], y: Values, number: int, _: Loosest) -> Open:
-    attributes, x = node.attributes, inputs[0]
+def _same_pads_less_than_nothing(node: Node, inputs: Sequence[Values]) -> bool:
+    attributes = node.attributes
     strides = np.array(attributes.get("strides", 1))
     kernel = (
         attributes.get("kernel_shape") or inputs[3 if node.op == "QLinearConv" else 1].shape[2:]
     )
     spans = (np.array(kernel) - 1) * attributes.get("dilations", 1) + 1
-    # ONNX's formula for SAME then gives a negative padding, and does not say what that means.
-    if attributes["auto_pad"].startswith("SAME") and (strides > spans).any():
+    return attributes["auto_pad"].startswith("SAME") and bool((strides > spans).any())
+
+
+def _window(node: Node, inputs: Sequence[Values], y: Values, number: int, _: Loosest) -> Open:
+    attributes, x = node.attributes, inputs[0]
+    if _same_pads_less_than_nothing(node, inputs):
+        # ONNX does not say what a negative padding means.
         return True
     if node.op == "AveragePool" and attributes["ceil_mode"] and attributes["count_include_pad"]:
         # Whether the part of a window that hangs over the padding counts.
