@@ -49,7 +49,8 @@ def test_a_nightly_run_finds_a_stray_read_that_reaches_no_result(tmp_path):
     done = clproof("run", "--profile", "nightly", "--cases", 4, *chosen, cwd=tmp_path, **planted)
     results = results_in(tmp_path)
     ((name, (finding, test)),) = results.findings().items()
-    assert (done.returncode, results.count("passed")) == (Exit.FINDINGS, 1)
+    passed = {test.name.partition("[")[0] for test in results.tests if test.status == "passed"}
+    assert (done.returncode, passed) == (Exit.FINDINGS, {"ops/generated", "ops/limited"})
     assert test.name == "ops/accesses[BatchNormalization-fp32-image]"
     assert (finding.rule, finding.verdict) == ("invalid-access", "engine")
     assert "Invalid read of size 4" in finding.detail

@@ -10,6 +10,8 @@ from clproof.reference import evaluate
 from engine_faults import faults
 
 
+# ONNX's evaluator takes the mean of an empty tensor.
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:numpy")
 @pytest.mark.parametrize("fault", faults(), ids=str)
 def test_the_due_result_has_a_second_source(fault):
     # The text declares the due shapes, which this holds against shape inference.
