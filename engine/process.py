@@ -1,5 +1,6 @@
 """The parent's side of one child process. A crash or a hang there is an ordinary reply here."""
 
+import mmap
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any, Self
 
 _POLL_SECONDS = 0.25
@@ -83,6 +85,12 @@ class Child:
         start = max(self._output_start, end - _OUTPUT_KEPT)
         return os.pread(self._output.fileno(), end - start, start).decode(errors="replace").strip()
 
+    def resident_bytes(self) -> int:
+        """0 where the system does not tell."""
+        with suppress(OSError):
+            return resident_bytes(self._process.pid)
+        return 0
+
     def stop(self) -> None:
         kill_group(self._process, 30)
         self._resources.close()
@@ -92,6 +100,10 @@ class Child:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def kill_group(process: "subprocess.Popen[bytes]", patience: float) -> None:

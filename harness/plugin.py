@@ -69,6 +69,8 @@ class Runner:
         self._worker = self._worker or Worker(
             device, settings.timeout, self._defects, engine=settings.engine
         )
+        # Only between tests, so that a fault that needs a test's earlier cases still shows.
+        self._worker.retire_grown_child()
         if item.get_closest_marker("heavy") and self._worker.device.simulated:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))

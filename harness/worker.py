@@ -28,6 +28,8 @@ _START_SECONDS = 60
 _HISTORY_CASES = 256
 _HISTORY_BYTES = 64 << 20
 _LEAST_PATIENCE = 1.0
+# A child keeps each program that it has built, which takes over 1 MiB on PoCL.
+_MOST_GROWTH_BYTES = 192 << 20
 NO_IMITATION = "--as-device limits only clproof's own engine, so it does not go with --engine"
 
 
@@ -56,6 +58,7 @@ class Worker:
             folder = self._resources.enter_context(driver_cache(cold=cold))
             self._environment["POCL_CACHE_DIR"] = str(folder)
         self._running: tuple[TrailedChild, Device] | None = None
+        self._bytes_at_start = 0
         self._history: deque[tuple[Case, int]] = deque(maxlen=_HISTORY_CASES)
         self._recent_seconds: deque[float] = deque(maxlen=32)
 
@@ -119,6 +122,12 @@ class Worker:
         if running:
             running[0].stop()
 
+    def retire_grown_child(self) -> None:
+        if self._running:
+            growth = self._running[0].resident_bytes() - self._bytes_at_start
+            if growth > _MOST_GROWTH_BYTES:
+                self.retire_child()
+
     def close(self) -> None:
         self.retire_child()
         self._resources.close()
@@ -136,7 +145,7 @@ class Worker:
                 device = _greet(child, self.listing, self.timeout)
                 if self.engine:
                     self._engine_record = _start_engine(child, self.engine, self.timeout)
-                self._running = child, device
+                self._running, self._bytes_at_start = (child, device), child.resident_bytes()
             finally:
                 if self._running is None:
                     child.stop()

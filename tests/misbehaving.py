@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clproof.harness.case import Case, Judgement, Rule, Violation
 
-_armed = []
+_armed, _hoard = [], []
 
 
 class Misbehaving(Case, tag="misbehaving", frozen=True):
@@ -18,6 +18,8 @@ class Misbehaving(Case, tag="misbehaving", frozen=True):
     def execute(self, rig):
         if self.act == "arm":
             _armed.append(self)
+        if self.act == "hoard":
+            _hoard.append(b"x" * (self.number << 20))
         if self.act == "crash" or (self.act == "crash-if-armed" and _armed):
             os.abort()
         if self.act == "raise":

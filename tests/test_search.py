@@ -39,6 +39,14 @@ def test_a_crash_that_needs_an_earlier_case_is_reported_with_just_that_one(prove
     assert [case["act"] for case in saved] == ["arm", "crash-if-armed"]
 
 
+@pytest.mark.parametrize(("mebibytes", "kept"), [(20, True), (250, False)])
+def test_only_a_child_that_has_grown_much_is_replaced(prover, worker, mebibytes, kept):
+    worker.retire_child()
+    prover.check([Misbehaving("arm"), Misbehaving("hoard", mebibytes)])
+    worker.retire_grown_child()
+    assert worker.run(Misbehaving("crash-if-armed")).fatal == kept
+
+
 def test_a_race_is_a_finding_with_its_rate(prover, tmp_path):
     prover.check([Misbehaving("wrong-every-other-time", file=str(tmp_path / "count"))])
     (finding,) = prover.record.findings

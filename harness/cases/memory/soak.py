@@ -1,7 +1,7 @@
 """Create, use and release objects over and over, and watch whether memory comes back."""
 
 import ctypes
-import mmap
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from clproof.engine.device import Device
 from clproof.engine.driver import Driver
 from clproof.engine.errors import DeviceLimitError, DriverError
 from clproof.engine.handles import Event, Order
+from clproof.engine.process import resident_bytes
 from clproof.engine.steps import LOOP, LOOP_END
 from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
 from clproof.harness.trail import Trail
@@ -229,7 +230,7 @@ class _MallocInfo(ctypes.Structure):
 
 def _memory_in_use() -> tuple[int, int]:
     """Resident bytes, and those that malloc has handed out: a small leak shows only in these."""
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    resident = resident_bytes(os.getpid())
     if not (ask := getattr(ctypes.CDLL(None), "mallinfo2", None)):
         return resident, 0
     ask.restype = _MallocInfo
