@@ -6,11 +6,13 @@ import pytest
 from hypothesis import strategies as st
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
+from clproof.conformance.strategies.bad_axes import has_an_axis, with_a_bad_axis
 from clproof.conformance.strategies.bad_indices import INDEXED, with_a_bad_index
 from clproof.conformance.strategies.bad_shapes import can_misfit, with_a_bad_shape
 from clproof.conformance.strategies.image_limits import at_image_limits
 from clproof.conformance.strategies.limited import under_a_limit
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
+from clproof.conformance.strategies.past_16_bits import past_16_bits
 from clproof.conformance.strategies.simulated import simulated
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.storage import PRECISIONS, Layout, Precision
@@ -32,6 +34,13 @@ def _in_each_variant(
             for precision, layout in variants(op_of(name))
             if precision in precisions
         ],
+    )
+
+
+def _in_each_layout(ops: Iterable[str]) -> pytest.MarkDecorator:
+    kinds = [(op, *variant) for op in sorted(ops) for variant in variants(op)]
+    return pytest.mark.parametrize(
+        ("op", "layout"), [(op, layout) for op, precision, layout in kinds if precision == "fp32"]
     )
 
 
@@ -68,18 +77,22 @@ def test_bad_index(prover: Prover, op: str) -> None:
 
 
 @pytest.mark.own_engine
-@pytest.mark.parametrize(
-    ("op", "layout"),
-    [
-        (op, layout)
-        for op in filter(can_misfit, sorted(STRATEGIES))
-        for precision, layout in variants(op)
-        if precision == "fp32"
-    ],
-)
+@_in_each_layout(filter(can_misfit, STRATEGIES))
 def test_bad_shape(prover: Prover, op: str, layout: Layout) -> None:
     skip_if_lacking(prover, "fp32", layout)
     prover.search(with_a_bad_shape(op_cases(op, "fp32", layout=layout)), 15)
+
+
+@pytest.mark.own_engine
+@_in_each_layout(filter(has_an_axis, STRATEGIES))
+def test_bad_axis(prover: Prover, op: str, layout: Layout) -> None:
+    skip_if_lacking(prover, "fp32", layout)
+    prover.search(with_a_bad_axis(op_cases(op, "fp32", layout=layout)), 10)
+
+
+@pytest.mark.heavy
+def test_past_16_bits(prover: Prover) -> None:
+    prover.check(past_16_bits(prover.next_seed()))
 
 
 @pytest.mark.own_engine

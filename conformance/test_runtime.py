@@ -7,10 +7,12 @@ import pytest
 from hypothesis.strategies import SearchStrategy
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
+from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.simulated import simulated
 from clproof.engine.imitation import SHIPPED
-from clproof.engine.storage import PRECISIONS, Layout, Precision
+from clproof.engine.storage import NATIVE, PRECISIONS, Layout, Precision
 from clproof.engine.variants import VARIANTS
+from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.variant import launched_as
@@ -20,11 +22,13 @@ from clproof.harness.prover import Prover
 
 # For each knob: the ops of the quick profile, and those that the nightly one adds.
 _OPS_WITH = {
-    "product": (["Conv", "Gemm"], ["ConvTranspose", "MatMul"]),
+    "product": (["Conv", "ConvTranspose", "Gemm"], ["MatMul"]),
     "tile": (["MatMulInteger"], ["ConvInteger", "QLinearConv", "QLinearMatMul"]),
     "width": (["Conv", "Resize", "Softmax"], []),
     "group": (["MaxPool", "Softmax"], sorted(STRATEGIES)),
 }
+# For each knob: the ops that others are fused into.
+_HEADS_WITH = {"product": ("Conv", "Gemm"), "width": ("Conv",)}
 # In one night, a work-group size meets this many of the ops, precisions and layouts.
 _KINDS_A_NIGHT = 100
 
@@ -100,23 +104,29 @@ def test_variant(prover: Prover, variant: str) -> None:
     examples = 30 if knob in ("product", "width") else 1 if nightly else 10
     for op, precision, layout in kinds:
         prover.search(_in_variant(variant, op, precision, layout), examples)
+    for op, precision, layout in kinds:
+        if op in _HEADS_WITH.get(knob, ()) and precision != NATIVE:
+            prover.search(_in_variant(variant, op, precision, layout, fused=True), 4)
 
 
 @pytest.mark.nightly
 @pytest.mark.parametrize("variant", [name for name, v in VARIANTS.items() if v.knob != "group"])
 def test_accesses(prover: Prover, variant: str) -> None:
-    for op in _OPS_WITH[VARIANTS[variant].knob][0]:
+    knob = VARIANTS[variant].knob
+    for op in _OPS_WITH[knob][0]:
         for precision in PRECISIONS[:2] if STRATEGIES[op].floats else PRECISIONS[:1]:
             prover.search(simulated(_in_variant(variant, op, precision, "buffer")), 1)
+    for op in _HEADS_WITH.get(knob, ()):
+        prover.search(simulated(_in_variant(variant, op, "fp32", "buffer", fused=True)), 1)
 
 
 def _in_variant(
-    variant: str, op: str, precision: Precision, layout: Layout
-) -> SearchStrategy[OpCase]:
+    variant: str, op: str, precision: Precision, layout: Layout, *, fused: bool = False
+) -> SearchStrategy[OpCase | GraphCase]:
     cases, knob = op_cases(op, precision, layout=layout), VARIANTS[variant].knob
     if op == "Conv" and knob != "group":
         cases = cases.filter(partial(_has_knob, knob))
-    return cases.map(partial(launched_as, variant))
+    return (with_epilogues(cases) if fused else cases).map(partial(launched_as, variant))
 
 
 def _has_knob(knob: str, conv: OpCase) -> bool:

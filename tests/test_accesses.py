@@ -8,17 +8,21 @@ from hypothesis import find
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from clproof.conformance.strategies.bad_axes import with_a_bad_axis
 from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.image_limits import at_image_limits
+from clproof.conformance.strategies.past_16_bits import past_16_bits
 from clproof.harness.cases.in_images import InImagesCase
 from clproof.harness.cases.invalid import BadShapeCase
 from clproof.harness.cases.limited import LimitedCase
 from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.runtime.variant import launched_as
 from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.engines.adapting import Unfit, whole
 from clproof.harness.errors import Exit
 from clproof.harness.prover import Prover
 from clproof.harness.record import EngineRecord, TestRecord
+from clproof.harness.saved import case_files, load_cases
 from clproof.harness.settings import Settings
 from clproof.harness.worker import Worker
 from planting import needs_oclgrind
@@ -27,6 +31,7 @@ from support import clproof, plant, plant_in_python, results_in
 X = Input(np.ones((1, 3, 2, 2), np.float32))
 CLAMP = "min(4 * at.y + (int4)(0, 1, 2, 3), (int4)(shape.y - 1))"
 STRAY = "image_normalization", CLAMP, "4 * at.y + (int4)(0, 1, 2, 3)"
+SQUARE_PRODUCT = st.just(OpCase("Gemm", 22, [Input(np.arange(9, dtype="f").reshape(3, 3))] * 2))
 NORMALISING = InImagesCase(
     "BatchNormalization", 22, [X, *[Input(np.ones(3, np.float32))] * 4], layout="image"
 )
@@ -131,9 +136,34 @@ def test_a_bad_shape_that_is_not_refused_is_found(mistaken, worker):
     assert (_found(refused), refused.judgement.judged) == (set(), 1)
 
 
+def test_a_bad_axis_that_is_not_refused_is_found(mistaken, worker):
+    mistaken("engine/ops/normalization", "(len(x.shape), axis,", "(len(x.shape), axis % 4,")
+    found = {
+        op: _found(worker.run(find(with_a_bad_axis(st.just(OpCase(op, 22, [X]))), bool)))
+        for op in ("Softmax", "Flatten")
+    }
+    assert found == {"Softmax": {("bad-axis-missed", "engine")}, "Flatten": set()}
+
+
+def test_a_stride_that_is_kept_in_16_bits_is_found(tmp_path, monkeypatch, worker):
+    plant(tmp_path, "window", "c->step ? strides.z :", "c->step ? (ushort)strides.z :")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
+    failing = [case.attributes for case in past_16_bits(1) if worker.run(case).failures]
+    assert failing == [{"strides": [65537]}, {"strides": [65537], "group": 2}]
+
+
+def test_a_fused_step_that_is_wrong_only_in_a_gpus_tiles_is_found(tmp_path, monkeypatch, worker):
+    plant(tmp_path, "product_tiles", "put(total,", "by_column = 0, put(total,")
+    monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
+    case = find(with_epilogues(SQUARE_PRODUCT), lambda case: "y1 = Add" in case.describe())
+    for name, content in case_files([launched_as("product-32x32x4", case)]).items():
+        (tmp_path / name).write_bytes(content)
+    (in_tiles,) = load_cases(tmp_path)
+    assert _found(worker.run(case)) == set()
+    assert {rule for rule, _ in _found(worker.run(in_tiles))} == {"wrong-value"}
+
+
 def test_an_operand_that_is_fused_along_the_wrong_axis_is_found(mistaken, worker):
     mistaken("engine/ops/matmul", "len(shape) - 1 if len(b.shape) > 1", "0 if len(b.shape) > 1")
-    x = np.arange(9, dtype=np.float32).reshape(3, 3)
-    square = st.just(OpCase("Gemm", 22, [Input(x), Input(x)]))
-    case = find(with_epilogues(square), lambda case: "y0 = Add" in case.describe())
+    case = find(with_epilogues(SQUARE_PRODUCT), lambda case: "y0 = Add" in case.describe())
     assert {rule for rule, _ in _found(worker.run(case))} == {"wrong-value"}

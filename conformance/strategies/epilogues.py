@@ -20,7 +20,10 @@ def with_epilogues(cases: st.SearchStrategy[OpCase]) -> st.SearchStrategy[GraphC
 
 @st.composite
 def _followed(draw: st.DrawFn, cases: st.SearchStrategy[OpCase]) -> list[GraphCase]:
-    """The op runs once for each operand: a constant along each axis, and a whole tensor."""
+    """The op runs once for each operand: a constant along each axis, and a whole tensor.
+
+    The last result is then squared, for a step whose operand is the chain's latest value.
+    """
     case = draw(cases)
     precision, layout = case.precision, case.layout
     model, feeds = case.model(), case.feeds()
@@ -43,4 +46,6 @@ def _followed(draw: st.DrawFn, cases: st.SearchStrategy[OpCase]) -> list[GraphCa
         operands = [head.name, name] if op == "PRelu" else d.permutation([head.name, name])
         graph.node.extend([head, helper.make_node(op, operands, [f"y{i}"], f"link{i}")])
         graph.output.append(helper.make_empty_tensor_value_info(f"y{i}"))
+    graph.node.append(helper.make_node("Mul", [graph.output.pop().name] * 2, ["square"], "square"))
+    graph.output.append(helper.make_empty_tensor_value_info("square"))
     return [GraphCase.of(model, feeds, precision=precision, layout=layout, guarding=case.guarding)]

@@ -65,3 +65,8 @@ class BadShapeCase(InvalidCase, tag="bad-shape", frozen=True):
         "took them could read outside its buffers.",
     )
     blamed = "engine"
+
+
+class BadAxisCase(InvalidCase, tag="bad-axis", frozen=True):
+    rule = Rule("bad-axis-missed", "An axis that its tensor lacks ends the run with an error.")
+    blamed = "engine"

@@ -11,12 +11,12 @@ from clproof.harness.case import Case, Judgement, Place, Rig, Rule, Violation
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.in_images import InImagesCase
 from clproof.harness.cases.op import OpCase
-from clproof.harness.cases.runtime.variant import VariantCase
+from clproof.harness.cases.runtime.variant import VariantCase, VariantGraphCase
 from clproof.harness.process import TrailedChild
 from clproof.harness.trail import Trail
 from clproof.harness.triage.oclgrind import complaint_in, find_oclgrind, settings
 
-Simulable = OpCase | InImagesCase | VariantCase | GraphCase
+Simulable = OpCase | InImagesCase | VariantCase | GraphCase | VariantGraphCase
 _SOUND = Rule(
     "invalid-access",
     "A kernel stays within its buffers and arrays, has no data race, and all its work-items reach "
