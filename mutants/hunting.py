@@ -34,6 +34,7 @@ class Hunt:
         self._seconds, self._deadline = seconds, 0.0
         self._trial = Trial(verdict="survived")
         self._killer: tuple[Case, Ran] | None = None
+        self._counted = False
 
     def quick(self, entries: Sequence[Entry]) -> Trial:
         def search() -> None:
@@ -48,7 +49,7 @@ class Hunt:
 
         Their cases are too many to keep.
         """
-        settings = Settings(profile="nightly", seed=self._corpus.seed)
+        settings, self._counted = Settings(profile="nightly", seed=self._corpus.seed), True
         slowest: dict[str, float] = {}
         for entry in entries:
             slowest[entry.test] = max(entry.seconds, slowest.get(entry.test, 0.0))
@@ -76,7 +77,8 @@ class Hunt:
             raise _Over
         self._trial.cases += 1
         ran = self._bench.run(probe, HANG_SECONDS + 10 * usual_seconds)
-        if ran.finding:
+        # Once `quick` has counted a mutant, a case in which it is ill-typed is only passed over.
+        if ran.finding and (ran.builds or not self._counted):
             trial = self._trial
             trial.verdict = "killed" if ran.builds else "not-counted"
             trial.finding, trial.test, trial.case = ran.finding, test, key

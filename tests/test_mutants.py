@@ -13,8 +13,12 @@ ROOT = Path(__file__).parents[1]
 # The folder is not installed.
 sys.path.append(str(ROOT))
 
+from types import SimpleNamespace
+
 from mutants import kernel_rules  # noqa: E402
+from mutants.bench import Ran
 from mutants.catalog import catalog, sample  # noqa: E402
+from mutants.hunting import Hunt
 from mutants.mutant import edited  # noqa: E402
 from mutants.peers import RULES, accepts  # noqa: E402
 from mutants.results import read_reasons  # noqa: E402
@@ -57,6 +61,19 @@ def test_kills_are_told_from_survivors_and_a_false_claim_of_equivalence_fails(tm
     resumed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert resumed.stderr.count("quick: ") == 1
     assert resumed.stdout == done.stdout
+
+
+def test_nightly_goes_on_past_a_case_in_which_a_counted_mutant_is_ill_typed():
+    outcomes = {"ill-typed": Ran(finding="error", builds=False), "wrong": Ran(finding="wrong")}
+    bench = SimpleNamespace(
+        worker=None,
+        used=False,
+        run=lambda probe, *_: outcomes[probe.case] if probe.mutant else Ran(),
+    )
+    test = SimpleNamespace(play=lambda _, __, visit: list(map(visit, outcomes)))
+    corpus = SimpleNamespace(bench=bench, seed=1, tests={"t": test})
+    trial = Hunt(corpus, catalog()[0], 60).nightly([], "t")
+    assert (trial.verdict, trial.finding, trial.cases) == ("killed", "wrong", 2)
 
 
 def test_a_change_to_one_file_draws_no_other_anew():
