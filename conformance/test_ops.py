@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 
@@ -16,6 +17,8 @@ from clproof.conformance.strategies.past_16_bits import past_16_bits
 from clproof.conformance.strategies.simulated import simulated
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.storage import PRECISIONS, Layout, Precision
+from clproof.harness.cases.invalid import InvalidCase
+from clproof.harness.cases.op import Input
 from clproof.harness.lacking import lack, skip_if_lacking
 from clproof.harness.prover import Prover
 
@@ -88,6 +91,13 @@ def test_bad_shape(prover: Prover, op: str, layout: Layout) -> None:
 def test_bad_axis(prover: Prover, op: str, layout: Layout) -> None:
     skip_if_lacking(prover, "fp32", layout)
     prover.search(with_a_bad_axis(op_cases(op, "fp32", layout=layout)), 10)
+
+
+@pytest.mark.own_engine
+def test_training(prover: Prover) -> None:
+    """The engine drops nothing, so it must refuse a Dropout that should."""
+    given = np.ones(8, np.float32), np.array(0.5, np.float32), np.array(True)
+    prover.check([InvalidCase("Dropout", 22, [*map(Input, given)])])
 
 
 @pytest.mark.heavy

@@ -8,6 +8,7 @@ from hypothesis.strategies import SearchStrategy
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.epilogues import with_epilogues
+from clproof.conformance.strategies.past_16_bits import far_stride
 from clproof.conformance.strategies.simulated import simulated
 from clproof.engine.imitation import SHIPPED
 from clproof.engine.storage import NATIVE, PRECISIONS, Layout, Precision
@@ -90,6 +91,8 @@ def test_kills(prover: Prover) -> None:
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant(prover: Prover, variant: str) -> None:
     knob, nightly = VARIANTS[variant].knob, prover.profile.effort > 1
+    if knob == "product":
+        prover.check([launched_as(variant, far_stride())])
     quick, more = _OPS_WITH[knob]
     kinds = [
         (op, precision, layout)

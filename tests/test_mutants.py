@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,12 +14,10 @@ ROOT = Path(__file__).parents[1]
 # The folder is not installed.
 sys.path.append(str(ROOT))
 
-from types import SimpleNamespace
-
 from mutants import kernel_rules  # noqa: E402
-from mutants.bench import Ran
+from mutants.bench import Ran  # noqa: E402
 from mutants.catalog import catalog, sample  # noqa: E402
-from mutants.hunting import Hunt
+from mutants.hunting import Hunt  # noqa: E402
 from mutants.mutant import edited  # noqa: E402
 from mutants.peers import RULES, accepts  # noqa: E402
 from mutants.results import read_reasons  # noqa: E402

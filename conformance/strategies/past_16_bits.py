@@ -11,6 +11,12 @@ from clproof.harness.cases.op import Attribute, Input, OpCase
 _PAST = (1 << 16) + 1
 
 
+def far_stride() -> OpCase:
+    """The positions past the only one, which a tile computes too, lie at 2^30 and beyond."""
+    x = Input(np.full((1,) * 5, 3, np.float32))
+    return OpCase("Conv", NEWEST_OPSET, [x, x], {"strides": [1 << 28, 1, 1]})
+
+
 def past_16_bits(seed: int) -> Iterator[OpCase]:
     """The data are small whole numbers, so every result is exact."""
     random = np.random.default_rng(seed)

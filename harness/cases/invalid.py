@@ -19,7 +19,7 @@ class Refused(Observed):
 
 
 class InvalidCase(OpCase, tag="invalid", frozen=True):
-    rule: ClassVar[Rule] = Rule("not-refused", "An invalid model ends the run with an error.")
+    rule: ClassVar[Rule] = Rule("not-refused", "A model that cannot be run ends with an error.")
     blamed: ClassVar[Verdict | None] = None
     """Whose fault it is if the run gives outputs."""
 
