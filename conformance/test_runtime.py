@@ -16,7 +16,7 @@ from clproof.engine.variants import VARIANTS
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
-from clproof.harness.cases.runtime.variant import launched_as
+from clproof.harness.cases.runtime.variant import graph_launched_as, launched_as
 from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.lacking import lack
 from clproof.harness.prover import Prover
@@ -129,7 +129,9 @@ def _in_variant(
     cases, knob = op_cases(op, precision, layout=layout), VARIANTS[variant].knob
     if op == "Conv" and knob != "group":
         cases = cases.filter(partial(_has_knob, knob))
-    return (with_epilogues(cases) if fused else cases).map(partial(launched_as, variant))
+    if fused:
+        return with_epilogues(cases).map(partial(graph_launched_as, variant))
+    return cases.map(partial(launched_as, variant))
 
 
 def _has_knob(knob: str, conv: OpCase) -> bool:

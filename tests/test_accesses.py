@@ -16,7 +16,7 @@ from clproof.harness.cases.in_images import InImagesCase
 from clproof.harness.cases.invalid import BadShapeCase
 from clproof.harness.cases.limited import LimitedCase
 from clproof.harness.cases.op import Input, OpCase
-from clproof.harness.cases.runtime.variant import launched_as
+from clproof.harness.cases.runtime.variant import graph_launched_as
 from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.engines.adapting import Unfit, whole
 from clproof.harness.errors import Exit
@@ -156,7 +156,7 @@ def test_a_fused_step_that_is_wrong_only_in_a_gpus_tiles_is_found(tmp_path, monk
     plant(tmp_path, "product_tiles", "put(total,", "by_column = 0, put(total,")
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
     case = find(with_epilogues(SQUARE_PRODUCT), lambda case: "y1 = Add" in case.describe())
-    for name, content in case_files([launched_as("product-32x32x4", case)]).items():
+    for name, content in case_files([graph_launched_as("product-32x32x4", case)]).items():
         (tmp_path / name).write_bytes(content)
     (in_tiles,) = load_cases(tmp_path)
     assert _found(worker.run(case)) == set()

@@ -50,9 +50,12 @@ class VariantGraphCase(GraphCase, tag="variant-graph", frozen=True):
         return f"{super().describe()}\nlaunched as {self.variant}"
 
 
-def launched_as(variant: str, case: OpCase | GraphCase) -> VariantCase | VariantGraphCase:
-    kind = VariantCase if isinstance(case, OpCase) else VariantGraphCase
-    return kind(**asdict(case), variant=variant)
+def launched_as(variant: str, case: OpCase) -> VariantCase:
+    return VariantCase(**asdict(case), variant=variant)
+
+
+def graph_launched_as(variant: str, case: GraphCase) -> VariantGraphCase:
+    return VariantGraphCase(**asdict(case), variant=variant)
 
 
 def _require_known(variant: str) -> None:
