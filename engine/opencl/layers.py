@@ -111,10 +111,10 @@ class Observer(Layer):
     depth = Depth.OBSERVER
 
     def __init__(self, tell: Callable[[Call], object], *, launches: bool = True) -> None:
-        self._tell, self.minds_launches = tell, launches
+        self.tell, self.minds_launches = tell, launches
 
     def make(self, call: Call) -> None:
-        self._tell(call)
+        self.tell(call)
         self.inner.make(call)
 
 

@@ -123,9 +123,10 @@ class Depth(IntEnum):
     CHECKS = 0
     PROFILE = 1
     OBSERVER = 2
-    FAULTS = 3
-    TRACER = 4
-    DRIVER = 5
+    WORKAROUND = 3
+    FAULTS = 4
+    TRACER = 5
+    DRIVER = 6
 
 
 class Layer(Transport):

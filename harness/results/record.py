@@ -18,6 +18,7 @@ from clproof.engine.support.text_files import decoded
 from clproof.harness.core.case import Verdict
 from clproof.harness.core.errors import Exit, InputError, explanation
 from clproof.harness.core.outcome import Placement
+from clproof.harness.core.severity import Severity
 from clproof.harness.core.suites import scope_of
 from clproof.harness.core.text import slug
 from clproof.harness.results import upgrades
@@ -91,6 +92,15 @@ class Finding(msgspec.Struct, frozen=True):
     """What the logs of a phone or board say of it."""
     places: list[tuple[str, str]] = []
     """In a watched program: what happened, such as "released", each with the caller's place."""
+    severity: Severity = "silent wrong result"
+    uses: list[str] = []
+    """Those that it makes unsafe."""
+    cause: str = ""
+    """The evidence that places it, in words. Findings with the same have one cause."""
+    workaround: str = ""
+    """What made it vanish, as advice to an engine's author."""
+    brief: bool = False
+    """Whether triage stopped once it had placed it with a cause that it knew."""
 
     def folder(self, name: str) -> str:
         """`name` is its own, with the device's tag."""
@@ -121,6 +131,9 @@ class KnownRecord(msgspec.Struct):
     title: str
     rule: str
     seen: int = 0
+    severity: Severity = "silent wrong result"
+    uses: list[str] = []
+    workaround: str = ""
 
 
 class Drift(msgspec.Struct, frozen=True):

@@ -1,0 +1,82 @@
+"""The causes of a run: its findings, grouped by the evidence that triage left, and known defects."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from clproof.harness.core.case import Verdict
+from clproof.harness.core.severity import SEVERITIES, Severity
+from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
+
+Found: TypeAlias = tuple[Finding, TestRecord]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """It is a known `defect`, or has `findings`. Of those, the first is the one to read."""
+
+    name: str
+    """Of the defect or the first finding, with the device's tag."""
+    tag: str
+    title: str
+    severity: Severity
+    standing: Standing
+    verdict: Verdict
+    uses: tuple[str, ...] = ()
+    """Those that it makes unsafe."""
+    workaround: str = ""
+    findings: dict[str, Found] = field(default_factory=dict)
+    defect: KnownRecord | None = None
+    link: str = ""
+    """What its findings have in common, if there are several."""
+
+    @property
+    def known(self) -> bool:
+        return self.standing == "known"
+
+    @property
+    def lead(self) -> Found:
+        return next(iter(self.findings.values()))
+
+
+def causes(results: Results) -> list[Cause]:
+    """The most severe are first."""
+    tags, groups = results.tags(), defaultdict[tuple[str, str], dict[str, Found]](dict)
+    for name, (finding, test) in results.findings().items():
+        groups[tags[test.run], finding.cause or name][name] = finding, test
+    found = [_of_findings(results, tag, group) for (tag, _), group in groups.items()]
+    found += [
+        Cause(
+            name,
+            tags[test.run],
+            k.title,
+            k.severity,
+            "known",
+            "driver",
+            tuple(k.uses),
+            k.workaround,
+            defect=k,
+        )
+        for name, (k, test) in results.known().items()
+        if k.seen
+    ]
+    return sorted(found, key=lambda c: (SEVERITIES.index(c.severity), c.known, c.name))
+
+
+def _of_findings(results: Results, tag: str, group: dict[str, Found]) -> Cause:
+    findings = dict(sorted(group.items(), key=lambda item: item[1][0].rank))
+    name, (lead, _) = next(iter(findings.items()))
+    standings = {results.standing(*found) for found in findings.values()}
+    order: tuple[Standing, ...] = ("new", "flake", "known")
+    return Cause(
+        name,
+        tag,
+        f"{lead.subject}: {lead.headline}",
+        min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
+        min(standings, key=order.index),
+        lead.verdict,
+        tuple(sorted({use for finding, _ in findings.values() for use in finding.uses})),
+        lead.workaround,
+        findings,
+        link=lead.cause * (len(findings) > 1),
+    )

@@ -1,0 +1,13 @@
+"""Layers that keep a case away from one part of the driver, and so show whether a fault is there."""
+
+from collections.abc import Sequence
+
+from clproof.engine.devices.device import Device
+from clproof.engine.opencl.trace import Step
+from clproof.harness.workarounds import builtins, calls
+from clproof.harness.workarounds.workaround import Workaround
+
+
+def workarounds_for(steps: Sequence[Step], device: Device) -> list[Workaround]:
+    """Those that would change these calls. Of several that avoid the same, the best is first."""
+    return [*builtins.workarounds_for(steps, device), *calls.workarounds_for(steps, device)]
