@@ -1,4 +1,4 @@
-"""The causes of a run: its findings, grouped by the evidence that triage left, and known defects."""
+"""The causes of a run: its findings, grouped by the evidence of triage, and known defects."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Layers that keep a case away from one part of the driver, and so show whether a fault is there."""
+"""Layers that keep a case away from one part of the driver, to show whether a fault is there."""
 
 from collections.abc import Sequence
 
