@@ -43,6 +43,8 @@ class Prover:
         """The note on the first case that was unsupported."""
         self.profile = PROFILES[settings.profile]
         self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
+        self.on_confirmed: Callable[[str, Confirmed], None] = lambda name, confirmed: None
+        """Told of each finding before its triage, which can take minutes."""
         self._supervisor, self._scope, self._most_cases = supervisor, scope, settings.most_cases
         self._seeds = hashlib.sha256(f"{settings.seed} {record.name}".encode())
 
@@ -169,6 +171,7 @@ class Prover:
         name = slug(self._scope, *failure.signature, "+".join(traits))
         if name in self.files:
             return
+        self.on_confirmed(name, confirmed)
         description = case.describe()
         if earlier:
             description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
