@@ -1,0 +1,1 @@
+"""OpenCL C as text: how it is preprocessed, parsed and printed, and what a kernel may compute."""
