@@ -90,7 +90,7 @@ def test_a_report_neither_writes_nor_copies_through_a_link(capsys):
     assert command("report", OUT) == Exit.USAGE
     assert "findings is a link" in capsys.readouterr().err
     assert command("report", OUT, "--out", "copy") == Exit.FINDINGS
-    assert [path.name for path in Path("copy").glob("findings/*/*")] == ["finding.txt"]
+    assert {p.name for p in Path("copy").glob("findings/*/*")} == {"finding.txt", "bug-report.md"}
     assert state_of(Path("elsewhere")) == before
 
 

@@ -13,7 +13,9 @@ from clproof.harness.core.outcome import Placement
 from clproof.harness.core.settings import DEFAULT_TIMEOUT
 from clproof.harness.core.text import counted, one_line
 from clproof.harness.reports.watched import gpu_unused, watch_fields
+from clproof.harness.results.causes import Cause
 from clproof.harness.results.record import (
+    BUG_REPORT_FILE,
     FINDINGS_FOLDER,
     EngineRecord,
     Finding,
@@ -116,17 +118,34 @@ def tally(results: Results) -> str:
 def replay_command(name: str, run: RunRecord) -> str:
     """`name` is that of the finding's folder."""
     folder = name if run.remote else PurePath(run.out, FINDINGS_FOLDER, name)
+    words = ["replay", str(folder), *["--via", run.via] * bool(run.via), *replay_options(run)]
+    remarks = "  # imposes only its limits" * bool(run.device.imitation)
+    if run.remote:
+        remarks += f"  # on {run.remote}, with the finding's folder copied there"
+    return f"{run.command} {shlex.join(words)}{remarks}"
+
+
+def replay_options(run: RunRecord) -> list[str]:
+    """Those that hold on any machine that has the device."""
     timeout = ["--timeout", f"{run.timeout:g}"] if run.timeout != DEFAULT_TIMEOUT else []
     profile = run.device.imitation
     limits = ["--as-device", profile.selector] if profile else []
     command = ["--engine", "exec:COMMAND"] if run.engine and run.engine.name == "exec" else []
-    device = ["--via", run.via] * bool(run.via)
-    device += ["--device", run.device.selector] * bool(run.device.selector)
-    words = ["replay", str(folder), *device, *limits, *command, *timeout]
-    remarks = "  # imposes only its limits" * bool(profile)
-    if run.remote:
-        remarks += f"  # on {run.remote}, with the finding's folder copied there"
-    return f"{run.command} {shlex.join(words)}{remarks}"
+    device = ["--device", run.device.selector] * bool(run.device.selector)
+    return [*device, *limits, *command, *timeout]
+
+
+def reported_in(cause: Cause) -> str:
+    """The name of the finding's folder that holds the bug report. A known cause has none."""
+    if cause.known or not cause.findings:
+        return ""
+    name, (finding, _) = next(iter(cause.findings.items()))
+    return finding.folder(name)
+
+
+def bug_report_of(cause: Cause) -> str:
+    """Its path in the results folder."""
+    return (name := reported_in(cause)) and f"{FINDINGS_FOLDER}/{name}/{BUG_REPORT_FILE}"
 
 
 def imposed_limits(run: RunRecord) -> str:
@@ -141,13 +160,22 @@ def repeats(finding: Finding) -> str:
     return f"{finding.hits} of {finding.tries} times in a fresh process"
 
 
-def finding_fields(name: str, finding: Finding, test: TestRecord, run: RunRecord) -> dict[str, str]:
+def cause_text(cause: Cause) -> str:
+    """For one of its findings."""
+    size = f", which has {counted(len(cause.findings), 'finding')}" * (len(cause.findings) > 1)
+    return f"{cause.name} ({cause.severity}){size}" + f"\n{cause.link}" * bool(cause.link)
+
+
+def finding_fields(
+    name: str, finding: Finding, test: TestRecord, run: RunRecord, cause: Cause | None = None
+) -> dict[str, str]:
     seen = f"in {counted(finding.seen, 'case')} of {test.name}, seed {run.seed}"
     if run.watched:
         seen = f"{counted(finding.seen, 'time')} in {run.watched.command}"
     others = bool(run.engine or run.watched)
     return {
         "What": finding.detail,
+        "Cause": cause_text(cause) if cause else "",
         "Place": table(finding.places),
         "Rule": finding.statement,
         "Case": f"{finding.case}\n({finding.shrinking})",
@@ -157,6 +185,7 @@ def finding_fields(name: str, finding: Finding, test: TestRecord, run: RunRecord
         "Again": repeats(finding) * bool(finding.tries or not run.watched),
         "Verdict": f"{finding.verdict}: {verdict(finding.verdict, run)}",
         "Tried": table(finding.evidence),
+        "Instead": finding.workaround,
         "repro.c": finding.reproducer,
         "Engine": str(run.engine or ""),
         "Device": run.device.name
@@ -174,8 +203,10 @@ def finding_fields(name: str, finding: Finding, test: TestRecord, run: RunRecord
     }
 
 
-def finding_text(name: str, finding: Finding, test: TestRecord, run: RunRecord) -> str:
-    return labelled(finding_fields(name, finding, test, run))
+def finding_text(
+    name: str, finding: Finding, test: TestRecord, run: RunRecord, cause: Cause | None = None
+) -> str:
+    return labelled(finding_fields(name, finding, test, run, cause))
 
 
 def table(rows: Sequence[tuple[str, str]]) -> str:

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -14,27 +15,33 @@ from clproof.harness.results.owned import OwnedFiles, is_plain, plain_files, wri
 from clproof.harness.results.recognition import recognised_files
 from clproof.harness.results.record import (
     BASELINE_FILE,
+    BUG_REPORT_FILE,
     FINDINGS_FOLDER,
     JUNIT_FILE,
     PAGE_FILE,
     RESULTS_FILE,
+    SUMMARY_FILE,
     Finding,
     Line,
     Results,
 )
 
 _TEXT_FILE = "finding.txt"
+_MADE_ANEW = _TEXT_FILE, BUG_REPORT_FILE
 _LOCK_FILE = ".lock"
+_SUMMARIES = r"summary(\.\d+)?\.json"
+_BUG_REPORTS = rf"{FINDINGS_FOLDER}/[^/]+/{re.escape(BUG_REPORT_FILE)}"
 
 
-def finding_files(root: Path, name: str) -> dict[str, bytes]:
-    """What the folder of a finding holds, but for links and the text that is made anew."""
+def finding_files(root: Path, name: str, only: Collection[str] = ()) -> dict[str, bytes]:
+    """What the folder of a finding holds, but for links and the texts that are made anew."""
     folder = f"{FINDINGS_FOLDER}/{name}"
     try:
         return {
             own: (root / file).read_bytes()
             for file in plain_files(root, folder)
-            if (own := file.removeprefix(f"{folder}/")) != _TEXT_FILE
+            if (own := file.removeprefix(f"{folder}/")) not in _MADE_ANEW
+            and (own in only or not only)
         }
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
@@ -64,7 +71,8 @@ class Folder:
     def restart(self, results: Results) -> None:
         """Replace the record, and drop the reports and findings that it does not bear out."""
         self._files.write({RESULTS_FILE: record.encode(results)})
-        self._files.remove([JUNIT_FILE, PAGE_FILE])
+        self._files.remove([JUNIT_FILE, PAGE_FILE, *self._files.matching(_SUMMARIES)])
+        self._files.remove(self._files.matching(_BUG_REPORTS))
         kept = {finding.folder(name) for name, (finding, _) in results.findings().items()}
         self._files.remove(
             file
@@ -88,28 +96,38 @@ class Folder:
         return spare
 
     def describe(self, name: str, finding: Finding, text: str) -> None:
-        file = f"{FINDINGS_FOLDER}/{finding.folder(name)}/{_TEXT_FILE}"
-        with writing_to(self.path):
-            # The reports hold the same text, so a user's own version of it can stay.
-            if not self._files.obstacle(file):
-                self._files.write({file: f"{text}\n".encode()})
+        self._offer(f"{FINDINGS_FOLDER}/{finding.folder(name)}/{_TEXT_FILE}", f"{text}\n")
+
+    def write_bug_reports(self, texts: Mapping[str, str]) -> None:
+        """Each by the name of its finding's folder. They replace all earlier ones."""
+        self._files.remove(self._files.matching(_BUG_REPORTS))
+        for name, text in texts.items():
+            self._offer(f"{FINDINGS_FOLDER}/{name}/{BUG_REPORT_FILE}", text)
 
     def write_reports(self, results: Results, render: Callable[[], Mapping[str, bytes]]) -> None:
-        """`render` gives the other reports, which say where the next baseline went."""
+        """`render` gives the other reports, which say where the baseline and summary went."""
         self._inputs += [
             Path(os.path.realpath(r.baseline.file)) for r in results.runs if r.baseline
         ]
-        names = (f"{record.spare_name(Path(BASELINE_FILE).stem, n)}.csv" for n in count())
-        with writing_to(self.path):
-            results.next_baseline = next(
-                name
-                for name in names
-                if not (self._files.obstacle(name) or self._holds_input(name))
-            )
+        results.next_baseline = self._free_name(BASELINE_FILE)
+        results.summary = self._free_name(SUMMARY_FILE)
         self._files.write({results.next_baseline: next_baseline(results).encode(), **render()})
+        self._files.remove(set(self._files.matching(_SUMMARIES)) - {results.summary})
+
+    def _offer(self, file: str, text: str) -> None:
+        with writing_to(self.path):
+            # The other reports say as much, so a user's own version of it can stay.
+            if not self._files.obstacle(file):
+                self._files.write({file: text.encode()})
+
+    def _free_name(self, file: str) -> str:
+        stem, suffix = Path(file).stem, Path(file).suffix
+        names = (record.spare_name(stem, n) + suffix for n in count())
+        with writing_to(self.path):
+            return next(n for n in names if not (self._files.obstacle(n) or self._holds_input(n)))
 
     def _is_free(self, folder: str, files: Iterable[str]) -> bool:
-        blocked = any(self._files.obstacle(f"{folder}/{file}") for file in (*files, _TEXT_FILE))
+        blocked = any(self._files.obstacle(f"{folder}/{file}") for file in (*files, *_MADE_ANEW))
         return not blocked and not self._holds_input(folder)
 
     def _require_findings(self) -> None:

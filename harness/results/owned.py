@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -66,6 +67,9 @@ class OwnedFiles:
 
     def under(self, folder: str) -> list[str]:
         return [name for name in self._digests if name.startswith(f"{folder}/")]
+
+    def matching(self, pattern: str) -> list[str]:
+        return [name for name in self._digests if re.fullmatch(pattern, name)]
 
     def obstacle(self, name: str) -> Path | None:
         """What belongs to someone else, and lies where the file `name` or a folder of it would."""

@@ -11,9 +11,11 @@ from clproof.harness.results.record import BASELINE_FILE, FINDINGS_FOLDER, RESUL
 _REPORTS = {
     "junit.xml": rb'<\?xml[^>]*>\s*<testsuites name="[^"]*clproof on .*>',
     "report.html": rb".*?<title>[^<]*: clproof on .*</html>\s*",
+    "summary.json": rb'\{\n "format": \d+,\n "clproof": .*\n "causes": .*\]\n\}\n',
 }
 _OF_A_FINDING = {
     r"finding\.txt": rb"\w+: .*\nReplay: [^\n]*\n",
+    r"bug-report\.md": rb"# .*\nFound by clproof [^\n]*\n",
     r"(case|failure)\.json": rb"\{.*\}\s*",
     r"repro\.c": rb"/\* .*\}\n",
     r"arrays\.npz": rb"PK.*",

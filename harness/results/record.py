@@ -15,7 +15,7 @@ import msgspec
 from clproof.engine.devices.device import DeviceProfile
 from clproof.engine.devices.diagnosis import Problem
 from clproof.engine.support.text_files import decoded
-from clproof.harness.core.case import Verdict
+from clproof.harness.core.case import Signature, Verdict
 from clproof.harness.core.errors import Exit, InputError, explanation
 from clproof.harness.core.outcome import Placement
 from clproof.harness.core.severity import Severity
@@ -52,6 +52,8 @@ _GRAVITY = (
 FINDINGS_FOLDER = "findings"
 JUNIT_FILE = "junit.xml"
 PAGE_FILE = "report.html"
+SUMMARY_FILE = "summary.json"
+BUG_REPORT_FILE = "bug-report.md"
 
 
 def spare_name(name: str, spare: int) -> str:
@@ -259,6 +261,17 @@ class RunRecord(_Line, tag="run"):
     """The model and build of the phone or board at its other end."""
     watched: WatchRecord | None = None
 
+    def standing(self, test: str, name: str, signature: Signature, *, flaky: bool) -> Standing:
+        """Of the finding that has this name and signature."""
+        if self.baseline is None:
+            return "new"
+        # The traits that end the name of a signature's further faults vary with the seed.
+        names = name.casefold(), slug(scope_of(test), *signature).casefold()
+        for entry in self.baseline.entries:
+            if entry.name.partition("@")[0].casefold() in names and entry.applies_to(self.device):
+                return "known"
+        return "flake" if flaky else "new"
+
 
 class TestRecord(_Line, tag="test"):
     """`broken` is a failure of clproof's own; `no-device` means that the device was lost.
@@ -326,6 +339,8 @@ class Results:
     """Whether it is asked to stand for all shards, and not for one by itself."""
     next_baseline: str = BASELINE_FILE
     """The file that the next baseline went to."""
+    summary: str = SUMMARY_FILE
+    """Likewise for the summary."""
 
     @property
     def runs(self) -> list[RunRecord]:
@@ -372,16 +387,8 @@ class Results:
 
     def standing(self, finding: Finding, test: TestRecord) -> Standing:
         """Only a new finding fails a run. Without a baseline, all are new."""
-        run = self.run_of(test)
-        if run.baseline is None:
-            return "new"
-        # The traits that end the name of a signature's further faults vary with the seed.
-        signature = slug(scope_of(test.name), finding.subject, finding.variant, finding.rule)
-        names = finding.name.casefold(), signature.casefold()
-        for entry in run.baseline.entries:
-            if entry.name.partition("@")[0].casefold() in names and entry.applies_to(run.device):
-                return "known"
-        return "flake" if finding.flaky else "new"
+        signature = Signature(finding.subject, finding.variant, finding.rule)
+        return self.run_of(test).standing(test.name, finding.name, signature, flaky=finding.flaky)
 
     def findings_that_are(self, standing: Standing) -> dict[str, tuple[Finding, TestRecord]]:
         return {

@@ -9,7 +9,7 @@ from clproof.harness import pack
 from clproof.harness.core.errors import Exit, InputError
 from clproof.harness.core.settings import DEFAULT_OUT
 from clproof.harness.pack.results import packed_files, read_runner_results
-from clproof.harness.reports.publishing import describe, write_reports
+from clproof.harness.reports.publishing import write_reports
 from clproof.harness.reports.terminal import Screen
 from clproof.harness.results import record
 from clproof.harness.results.baseline import read_baseline
@@ -131,5 +131,3 @@ def _gather_findings(
         if files or not stays:
             placed = replace(finding, spare=folder.write_finding(name, files))
             test.findings = [placed if each is finding else each for each in test.findings]
-            finding = placed
-        describe(folder, name, finding, test, run)
