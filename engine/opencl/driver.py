@@ -442,6 +442,11 @@ class Driver:
                 return
         self._checks.discard(handle)
 
+    def close(self) -> None:
+        """Release the context and all that is left in it. No call may follow."""
+        self._checks.live.clear()
+        self._transport.close()
+
     def _create(self, handle: _Handle, name: str, *arguments: Any) -> _Handle:
         self.call(name, *arguments, gives=handle)
         return handle

@@ -1,8 +1,9 @@
 """The small layers, and the way to put one on drivers that other code opens."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from clproof.engine.opencl.parameters import Extent, List, Memory, Object
 from clproof.engine.opencl.transport import Call, Depth, Layer, freed_by
 from clproof.engine.support.errors import HandleError
 
+_T = TypeVar("_T")
 _implicit: list[Callable[[], Layer]] = []
+_inherited: list[Callable[[], Layer]] = []
 
 
 @contextmanager
@@ -23,6 +26,26 @@ def implicitly(layer: Callable[[], Layer]) -> Iterator[None]:
         yield
     finally:
         _implicit.remove(layer)
+
+
+@contextmanager
+def everywhere(layers: Sequence[Callable[[], Layer]]) -> Iterator[None]:
+    """As `implicitly`, and in each child's request that is made `inheriting` meanwhile."""
+    with ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(implicitly(layer))
+            _inherited.append(layer)
+            stack.callback(_inherited.pop)
+        yield
+
+
+def inheriting(request: Callable[[], _T]) -> Callable[[], _T]:
+    return partial(_under, tuple(_inherited), request)
+
+
+def _under(layers: Sequence[Callable[[], Layer]], request: Callable[[], _T]) -> _T:
+    with everywhere(layers):
+        return request()
 
 
 def implicit_layers() -> list[Layer]:
@@ -121,7 +144,7 @@ class Observer(Layer):
 class Failing(Layer):
     """The next `times` calls of this name fail with `code`, and never reach the driver."""
 
-    depth = Depth.FAULTS
+    depth = Depth.INJECTED
 
     def __init__(self, name: str, code: int, times: float = 1) -> None:
         self._name, self._code, self._times = name, code, times

@@ -74,6 +74,9 @@ class LocalTransport(Terminal):
     def discard(self, handle: Handle) -> None:
         self._objects.discard(handle)
 
+    def close(self) -> None:
+        self._objects.discard_all()
+
     def prepare(self, calls: Sequence[Call]) -> Callable[[], None]:
         kept = list[Any]()
         ready = [(call, *self._objects.in_c(call, kept)) for call in calls]

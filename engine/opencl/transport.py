@@ -88,6 +88,10 @@ class Terminal(Transport):
     def prepare(self, calls: Sequence[Call]) -> Callable[[], None]:
         """For launches that are made over and over."""
 
+    @abstractmethod
+    def close(self) -> None:
+        """Release all that is still held, as is done when the transport is collected."""
+
 
 def lasts(call: Call, kind: Memory) -> bool:
     """Whether the driver may still use this argument's memory once the call has returned."""
@@ -123,10 +127,12 @@ class Depth(IntEnum):
     CHECKS = 0
     PROFILE = 1
     OBSERVER = 2
-    WORKAROUND = 3
-    FAULTS = 4
-    TRACER = 5
-    DRIVER = 6
+    INJECTED = 3
+    """A case's own failures, which no workaround may take away."""
+    WORKAROUND = 4
+    FAULTS = 5
+    TRACER = 6
+    DRIVER = 7
 
 
 class Layer(Transport):

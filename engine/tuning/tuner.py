@@ -14,6 +14,7 @@ from typing import Any
 from clproof.engine.devices.device import Device
 from clproof.engine.launch.variants import NORMAL, RAPID, VARIANTS, Knob, Question, Variant, Work
 from clproof.engine.links.link import LinkLost
+from clproof.engine.opencl.layers import inheriting
 from clproof.engine.support.cache import driver_cache
 from clproof.engine.support.child_process import Child, Died, Hung
 from clproof.engine.support.errors import DeviceError, DeviceLimitError, DriverError
@@ -205,8 +206,9 @@ class Tuner:
         if "PoCL" in self._device.version and "POCL_CACHE_DIR" not in os.environ:
             environment["POCL_CACHE_DIR"] = str(self._held.enter_context(driver_cache()))
         self._child = self._held.enter_context(Child(environment))
+        opening = inheriting(partial(candidate.open_device, self._device, self._cache))
         try:
-            self._ask(partial(candidate.open_device, self._device, self._cache), _LONG_PATIENCE)
+            self._ask(opening, _LONG_PATIENCE)
         except _Ended as ended:
             if time.monotonic() >= self._deadline:
                 return False

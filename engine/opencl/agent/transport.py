@@ -67,6 +67,9 @@ class AgentTransport(Terminal):
         if call := letting_go(handle):
             self._objects.let_go(call)
 
+    def close(self) -> None:
+        self._objects.discard_all()
+
     def prepare(self, calls: Sequence[Call]) -> Callable[[], None]:
         turn = self._turn
         with turn:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+from clproof.engine.opencl.layers import inheriting
 from clproof.engine.support.child_process import Child, in_forks
 from clproof.engine.support.errors import DeviceLimitError, DriverError
 from clproof.harness.core.errors import HarnessError
@@ -31,7 +32,7 @@ class Raised:
 def side_by_side(jobs: Sequence[Job]) -> list[Any]:
     """For each job, what it returns, `Raised`, `Died`, or an error that is the device's."""
     # The case's own timeout ends a hang, and these processes with it.
-    requests = [partial(_as_a_program, job) for job in jobs]
+    requests = [inheriting(partial(_as_a_program, job)) for job in jobs]
     replies = _template().ask(partial(in_forks, requests), lambda waited: False)
     if not isinstance(replies, list):
         output = _template().output()
