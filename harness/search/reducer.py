@@ -10,14 +10,23 @@ from clproof.harness.saved import fingerprint
 _T = TypeVar("_T")
 
 
+class OutOfTime(Exception):
+    """What `fails` raises to end a reduction."""
+
+
 def reduce(
     start: _T,
     passes: Sequence[Pass[_T]],
     fails: Callable[[_T], bool],
     key: Callable[[_T], Hashable],
     settled: Callable[[_T], _T | None] = lambda candidate: candidate,
+    *,
+    afresh: bool = False,
 ) -> _T:
-    """What `fails`, while nothing new that a pass makes of it does. Nothing is tried twice."""
+    """What `fails`, while nothing new that a pass makes of it does. Nothing is tried twice.
+
+    With `afresh`, a pass starts over after each success, as a bisection must.
+    """
     best, tried, progress = start, {key(start)}, True
 
     def first_failing(smaller: Pass[_T], skipped: int) -> tuple[int, _T] | None:
@@ -35,7 +44,7 @@ def reduce(
         for smaller in passes:
             # After a success, go on from the same place: the candidates before it have just passed.
             place = 0
-            while found := first_failing(smaller, place):
+            while found := first_failing(smaller, 0 if afresh else place):
                 (place, best), progress = found, True
     return best
 

@@ -8,7 +8,7 @@ from functools import partial
 from clproof.harness.cases.watched.slices import Cut, Dependencies
 from clproof.harness.core.case import Pass, Signature
 from clproof.harness.search import trace_passes
-from clproof.harness.search.reducer import reduce
+from clproof.harness.search.reducer import OutOfTime, reduce
 from clproof.harness.validation.result import Breach, Validation
 from clproof.harness.validation.validator import validate
 
@@ -20,10 +20,6 @@ _OF_A_REPLAY: Sequence[Pass[Cut]] = (
     *map(trace_passes.unless_launching, (trace_passes.halved_buffers, trace_passes.zeroed_data)),
     trace_passes.shorter_sources,
 )
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 def first_failing(cuts: Iterable[Cut], fails: Callable[[Cut], bool], deadline: float) -> Cut | None:
@@ -49,13 +45,13 @@ def reduced(
     def fails_in_time(cut: Cut) -> bool:
         nonlocal best
         if time.monotonic() > deadline:
-            raise _OutOfTime
+            raise OutOfTime
         best = cut if (failed := fails(cut)) else best
         return failed
 
     try:
         return reduce(start, passes, fails_in_time, lambda cut: cut.key), SHRUNK
-    except _OutOfTime:
+    except OutOfTime:
         return best, CUT_SHORT
 
 

@@ -35,6 +35,13 @@ class Options:
                 raise ValueError(f"the math suite has no bounds for the option {word[:60]!r}")
         return cls(tuple(word for word in text.split() if word in MATH_OPTIONS), version)
 
+    @classmethod
+    def among(cls, text: str) -> Self:
+        """Of a build that may have any others."""
+        return cls.parse(
+            " ".join(x for x in text.split() if x in MATH_OPTIONS or _STD.fullmatch(x))
+        )
+
     @property
     def relaxed(self) -> bool:
         """-cl-finite-math-only may break any bound. So it is only held to those of the option

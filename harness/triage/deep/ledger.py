@@ -54,6 +54,15 @@ def ledger_of(watched: Sequence[Step], validation: result.Validation) -> Ledger:
     if isinstance(end, int):
         step = watched[end]
         ledger.cut = step["name"] if step.name == "seen_other_call" else step.name
+    return _kept(ledger, validation)
+
+
+def launches_in(steps: Sequence[Step]) -> list[Launch]:
+    """Of steps that can be replayed as they are."""
+    return _kept(Ledger(list(steps), list(range(len(steps)))), result.Validation()).launches
+
+
+def _kept(ledger: Ledger, validation: result.Validation) -> Ledger:
     keeper = _Keeper(ledger, validation)
     for index, step in enumerate(ledger.steps):
         keeper.note(index, step)

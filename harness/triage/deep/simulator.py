@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -19,7 +19,7 @@ from clproof.harness.triage.deep import found
 from clproof.harness.triage.deep.launches import Launch
 from clproof.harness.triage.deep.snapshot import Snapshot
 from clproof.harness.triage.deep.source import local_names
-from clproof.harness.triage.deep.witnesses import Clock, Lost, Witness
+from clproof.harness.triage.deep.witnesses import Clock, Lost, Witness, devices_of
 from clproof.reference.shapes import Array
 
 # Its search for races takes about 50 bytes for each byte of a buffer.
@@ -145,6 +145,15 @@ class Simulator:
             simulation.results, simulation.unfinished = None, f"gave up: {one_line(''.join(cause))}"
         _read(oclgrind.reports_in(said), snapshot, simulation)
         return simulation
+
+
+def simulator_for(own: Witness, stack: ExitStack) -> Simulator | None:
+    """With that device's limits, if Oclgrind is installed."""
+    named = oclgrind.find_oclgrind(own.listing)
+    for listing in devices_of(named.library) if named else ():
+        with suppress(Lost):
+            return Simulator(listing, own.device, stack)
+    return None
 
 
 def _read(reports: list[Report], snapshot: Snapshot, simulation: Simulation) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from clproof.harness.core.case import Signature
-from clproof.harness.isolation.oclgrind import find_oclgrind
 from clproof.harness.triage.deep import accesses, unset
 from clproof.harness.triage.deep.comparison import Comparison
 from clproof.harness.triage.deep.coverage import Coverage, Try
@@ -13,9 +12,9 @@ from clproof.harness.triage.deep.fences import slack_read, stray_of
 from clproof.harness.triage.deep.found import Found
 from clproof.harness.triage.deep.launches import Launch
 from clproof.harness.triage.deep.ledger import Ledger
-from clproof.harness.triage.deep.simulator import Simulation, Simulator, groups_of
+from clproof.harness.triage.deep.simulator import Simulation, Simulator, groups_of, simulator_for
 from clproof.harness.triage.deep.snapshot import Snapshot
-from clproof.harness.triage.deep.witnesses import Clock, Lost, Panel, devices_of
+from clproof.harness.triage.deep.witnesses import Clock, Lost, Panel
 
 # For what a suspect calls for, even once the budget is spent.
 _SECONDS_FOR_A_SUSPECT = 30.0
@@ -191,11 +190,7 @@ class Trials:
 
     @cached_property
     def _simulator(self) -> Simulator | None:
-        named = find_oclgrind(self._panel.own.listing)
-        for listing in devices_of(named.library) if named else ():
-            with suppress(Lost):
-                return Simulator(listing, self._panel.own.device, self._stack)
-        return None
+        return simulator_for(self._panel.own, self._stack)
 
 
 def _more(clock: Clock) -> Clock:

@@ -1,0 +1,1 @@
+"""The passes that cut a launch of an OpenCL C kernel down."""

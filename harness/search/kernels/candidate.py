@@ -1,0 +1,116 @@
+"""A launch as the reducer holds it."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from clproof.harness.search.kernels.profile import Profile
+from clproof.harness.search.kernels.tidying import tidied
+from clproof.reference.language.interpreter import Run, interpreted
+from clproof.reference.language.launch import Launch
+from clproof.reference.language.memory import Memory
+from clproof.reference.language.parsing import parsed
+from clproof.reference.language.printing import printed
+from clproof.reference.language.syntax import Node, functions, only_reached
+from clproof.reference.language.values import Value
+from clproof.reference.math.allowed import Claims
+from clproof.reference.math.options import Options
+from clproof.reference.shapes import Array
+
+# A launch that takes longer still gives the samples that excerpts are made of.
+_SECONDS_TO_FOLLOW = 10.0
+
+
+class Wrong(NamedTuple):
+    """An element of a buffer or an image."""
+
+    memory: Memory
+    position: int
+    got: np.generic
+
+
+@dataclass(eq=False)
+class Candidate:
+    """Only one that is `tidy` loses its dead code at each step: a crash may need some."""
+
+    launch: Launch
+    claims: Claims
+    tidy: bool = True
+    sample: str = ""
+    """In an excerpt, the variable that tells which part of each buffer is a work-item's."""
+    near: float = 0.0
+    """About how far into a large launch the fault shows."""
+    wrong: Wrong | None = None
+    """Set once it has been tried, if a result shows the fault."""
+
+    def but(self, launch: Launch, sample: str = "") -> "Candidate":
+        return Candidate(launch, self.claims, self.tidy, sample)
+
+    def with_program(self, program: Node) -> "Candidate":
+        return self.but(replace(self.launch, program=program))
+
+    def settled(self) -> "Candidate | None":
+        """Read from its own text, so that what is interpreted is what a driver gets."""
+        launch, program = self.launch, self.launch.program
+        kernels = [launch.kernel] if launch.size else [x.text for x in program.parts if x.is_kernel]
+        if not kernels or kernels[0] not in functions(program):
+            return None
+        if self.tidy:
+            program = tidied(only_reached(program, kernels), kernels)
+        launch = replace(launch, program=parsed(printed(program)), kernel=kernels[0])
+        return self.but(launch, self.sample)
+
+    @cached_property
+    def text(self) -> str:
+        return printed(self.launch.program)
+
+    @cached_property
+    def key(self) -> object:
+        launch = self.launch
+        data = (hashlib.sha256(each.data.tobytes()).digest() for each in launch.memories)
+        return self.text, launch.options, launch.size, launch.group, *data
+
+    @cached_property
+    def size(self) -> tuple[int, ...]:
+        launch = self.launch
+        data = sum(each.data.size for each in launch.memories)
+        variables = sum(each.kind == "name" for each in launch.program)
+        return launch.program.size + variables, launch.items, data, len(launch.options)
+
+    @cached_property
+    def run(self) -> Run:
+        return interpreted(self.launch, self._claims, _SECONDS_TO_FOLLOW, near=self.near)
+
+    @cached_property
+    def profile(self) -> Profile:
+        profile = Profile(self.focus)
+        interpreted(self.launch, self._claims, _SECONDS_TO_FOLLOW, profile, self.near)
+        return profile
+
+    @property
+    def focus(self) -> int:
+        """The work-item that writes the wrong element, if that is known."""
+        if not self.wrong or not (allocation := self.run.memories.get(self.wrong.memory)):
+            return 0
+        return max(int(allocation.writers[self.wrong.position * self.wrong.got.itemsize]) - 1, 0)
+
+    def allowed(self, memory: Memory) -> Value:
+        """After a launch that has no flaw."""
+        with np.errstate(all="ignore"):
+            return self.run.memories[memory].whole(self.launch.scalar_of(memory))
+
+    def first_wrong(self, results: Mapping[Memory, Array]) -> Wrong | None:
+        for memory, data in results.items():
+            allowed = self.allowed(memory)
+            got = data[: allowed.type.size].view(allowed.type.dtype)[: allowed.type.width]
+            if (places := np.flatnonzero(~allowed.admits(got[None]))).size:
+                return Wrong(memory, int(places[0]), got[places[0]])
+        return None
+
+    @property
+    def _claims(self) -> Claims:
+        return replace(self.claims, options=Options.among(self.launch.options))

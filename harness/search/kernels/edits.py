@@ -1,0 +1,153 @@
+"""Passes on a kernel's code. Each finds edits, and offers all at once, then ever fewer."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
+
+from clproof.harness.core.case import Pass
+from clproof.harness.search.kernels.candidate import Candidate
+from clproof.harness.search.reducer import without_runs
+from clproof.reference.language import syntax
+from clproof.reference.language.constants import literal
+from clproof.reference.language.syntax import JUMPS, LOOPS, Node, block, has_effect
+from clproof.reference.language.types import VOID
+
+Edit = Mapping[Node, Node]
+# In nodes. A longer expression is easier to read in two statements.
+_LONGEST_EXPRESSION = 24
+
+
+def _offered(find: Callable[[Candidate], Iterator[Edit]]) -> Pass[Candidate]:
+    @wraps(find)
+    def smaller(of: Candidate) -> Iterator[Candidate]:
+        edits = list(find(of))
+        every = tuple(range(len(edits)))
+        for spared in ((), *without_runs(every)) if edits else ():
+            made = {a: b for at in set(every) - set(spared) for a, b in edits[at].items()}
+            yield of.with_program(syntax.replaced(of.launch.program, made))
+
+    return smaller
+
+
+def _statements(program: Node) -> Iterator[Node]:
+    bodies = (each.body for each in syntax.functions(program).values())
+    return (each for body in bodies for node in body if node.kind == "block" for each in node.parts)
+
+
+def _opened(loop: Node) -> Node:
+    return block([*loop.parts[0].parts, *loop.body.parts]) if loop.kind == "for" else loop.body
+
+
+@_offered
+def only_what_ran(of: Candidate) -> Iterator[Edit]:
+    """Fixes the arguments and all whole numbers that never vary, and takes the ways that were."""
+    launch, profile = of.launch, of.profile
+    defined = syntax.functions(launch.program)
+    given = {x for x, each in launch.arguments.items() if isinstance(each, bytes)}
+    if not launch.size or of.run.flaw or len(list(_statements(launch.program))) < 2:
+        return
+
+    def within(node: Node) -> Iterator[Edit]:
+        if node in profile.first and node not in profile.varying and not has_effect(node, defined):
+            type, is_input = profile.types[node], node.kind == "index" and node.parts[1].text == "0"
+            if (not type.is_float and not is_input) or node.root.text in given:
+                yield from [{node: literal(type, profile.first[node])}] * bool(node.names)
+                return
+        parts, ways = node.parts, profile.branches.get(node.parts[0], ()) if node.parts else ()
+        if node.kind in ("if", "choice") and len(ways) == 1:
+            parts = (parts[1 if True in ways else 2],)
+            yield {node: parts[0]}
+        elif node.kind in LOOPS and profile.times[node.body] <= profile.times[node]:
+            if not any(each.kind in ("break", "continue") for each in node):
+                yield {node: _opened(node)}
+        for each in parts:
+            if node.kind == "block" and not profile.times[each] and each.kind != "case":
+                yield {each: block()}
+            else:
+                yield from within(each)
+
+    for function in defined.values():
+        yield from within(function.body)
+
+
+@_offered
+def fewer_functions(of: Candidate) -> Iterator[Edit]:
+    """For a program that is only built, or whose dead code matters."""
+    program = of.launch.program
+    used = {name for each in program.parts for name in each.names}
+    for each in program.parts:
+        if each.text not in used and not (of.launch.size and each.text == of.launch.kernel):
+            yield {each: syntax.NOTHING}
+
+
+@_offered
+def fewer_statements(of: Candidate) -> Iterator[Edit]:
+    for function in syntax.functions(of.launch.program).values():
+        for each in _statements(of.launch.program.having([function])):
+            declares = each.kind == "declare" and each.text in function.names
+            if not declares and not (each.kind == "return" and each.parts):
+                yield {each: block()}
+
+
+@_offered
+def fewer_branches(of: Candidate) -> Iterator[Edit]:
+    for each in _statements(of.launch.program):
+        if each.kind in LOOPS and not any(x.kind in ("break", "continue") for x in each):
+            yield {each: _opened(each)}
+        elif each.kind == "if" and not any(x.kind in JUMPS for x in each.parts[1].parts):
+            yield {each: each.parts[1]}
+
+
+@_offered
+def inlined_calls(of: Candidate) -> Iterator[Edit]:
+    program = of.launch.program
+    defined, statements = syntax.functions(program), set(_statements(program))
+    calls = [each for each in program if each.kind == "call" and each.text in defined]
+    times = Counter(each.text for each in calls)
+    for call in calls:
+        function = defined[call.text]
+        body, pairs = function.body, list(zip(function.parameters, call.parts, strict=False))
+        if [each.kind for each in body.parts] == ["return"] and function.type != VOID:
+            values = {parameter.text: value for parameter, value in pairs}
+            yield {call: syntax.substituted(body.parts[0].parts[0], values)}
+        elif call in statements and times[call.text] == 1 and all(x.kind != "return" for x in body):
+            given = (x.having([value]) for x, value in pairs if value.text != x.text)
+            yield {call: block([*given, *body.parts])}
+
+
+@_offered
+def inlined_variables(of: Candidate) -> Iterator[Edit]:
+    defined = syntax.functions(of.launch.program)
+    for function in defined.values():
+        nodes = list(function)
+        taken = (x for x in nodes if x.changes or (x.kind, x.text) == ("unary", "&"))
+        changed = {x.parts[0].root.text for x in taken}
+        moved = {x.parts[0].text for x in nodes if x.changes and x.parts[0].kind == "name"}
+        declared = Counter(each.text for each in nodes if each.kind == "declare")
+        for each in (x for x in nodes if x.kind == "declare" and x.parts and declared[x.text] == 1):
+            uses, value = (
+                [x for x in nodes if (x.kind, x.text) == ("name", each.text)],
+                each.parts[0],
+            )
+            type = of.profile.types.get(value)
+            if each.text in (moved if each.type.target else changed) or not type:
+                continue
+            if each.type.is_number and type != each.type.plain:
+                value = Node("cast", parts=(value,), type=each.type.plain)
+            short = value.size <= (_LONGEST_EXPRESSION // 2 if len(uses) == 1 else 2)
+            if short and not has_effect(value, defined):
+                yield dict.fromkeys(uses, value) | {each: block()}
+
+
+def simpler_expressions(of: Candidate) -> Iterator[Candidate]:
+    """The largest first: an operand in its place, or the value that it first had."""
+    program, profile = of.launch.program, of.profile
+    statements = set(_statements(program))
+    expressions = (x for x in program if x in profile.types and x.parts and x not in statements)
+    for node in sorted(expressions, key=lambda each: -each.size):
+        type = profile.types[node]
+        others = [x for x in node.parts if profile.types.get(x) == type and x.kind != "number"]
+        if node in profile.first and len(statements) > 1 and node.size > 3:
+            others.insert(0, literal(type, profile.first[node]))
+        for other in others:
+            yield of.with_program(syntax.replaced(program, {node: other}))

@@ -1,0 +1,113 @@
+"""Passes on all of a launch but its code: its work-items, lanes, buffers and options."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from clproof.harness.search.kernels.candidate import Candidate
+from clproof.harness.search.reducer import without_runs
+from clproof.reference.language.constants import literal
+from clproof.reference.language.launch import Launch
+from clproof.reference.language.machine import WORK_ITEM
+from clproof.reference.language.memory import Memory
+from clproof.reference.language.parsing import whole_number
+from clproof.reference.language.syntax import Node, rewritten
+from clproof.reference.language.types import Type
+from clproof.reference.shapes import Array
+
+_OPTION = re.compile(r"""(?:-[DI]\s+)?(?:"[^"]*"|\S)+""")
+_GROUP_SIZE = re.compile(r"\s*__attribute__\(\(reqd_work_group_size.*?\)\)\)")
+
+
+def as_work_item(node: Node, of: Candidate, facts: str = "get_") -> Node:
+    """With the numbers of the work-item in focus for the built-ins whose names match `facts`."""
+
+    def fixed(call: Node) -> Node:
+        if (
+            call.kind != "call"
+            or not WORK_ITEM.fullmatch(call.text)
+            or not re.match(facts, call.text)
+        ):
+            return call
+        axis = whole_number(call.parts[0].text) if call.parts else 0
+        if axis not in (0, 1, 2):
+            return call
+        return literal(Type("int"), of.run.machine.facts[call.text][of.focus, axis : axis + 1])
+
+    return rewritten(node, fixed)
+
+
+def fewer_work_items(of: Candidate) -> Iterator[Candidate]:
+    launch = of.launch
+    if launch.items < 2:
+        return
+    alone = as_work_item(launch.program, of)
+    alone = alone.having(replace(x, prefix=_GROUP_SIZE.sub("", x.prefix)) for x in alone.parts)
+    yield of.but(replace(launch, program=alone, size=(1,), group=(1,), offset=None))
+    group = launch.group or (1,) * len(launch.size)
+    if launch.group and group != launch.size:
+        program = as_work_item(launch.program, of, "get_(group_id|num_groups)")
+        yield of.but(replace(launch, program=program, size=group))
+    for axis, (size, side) in enumerate(zip(launch.size, group, strict=True)):
+        if size > side:
+            halved = (*launch.size[:axis], -(-size // side // 2) * side, *launch.size[axis + 1 :])
+            yield of.but(replace(launch, size=halved))
+
+
+def with_data(launch: Launch, change: Callable[[Memory], Array]) -> Launch:
+    """Images stay as they are."""
+    changed: dict[object, Memory] = {x: Memory(change(x)) for x in launch.memories if not x.pixels}
+    return replace(launch, arguments={x: changed.get(y, y) for x, y in launch.arguments.items()})
+
+
+def shorter_buffers(of: Candidate) -> Iterator[Candidate]:
+    def used(memory: Memory) -> Array:
+        unit = of.launch.memories[memory].type.element.size
+        return memory.data[: max(-(-of.run.memories[memory].reach // unit), 1) * unit]
+
+    if of.launch.size and not of.run.flaw:
+        yield of.but(with_data(of.launch, used))
+
+
+def retyped(program: Node, change: Callable[[Type], Type], rename: Callable[[str], str]) -> Node:
+    """`change` gets each type of numbers, and `rename` the name of each function that is called."""
+
+    def within(type: Type) -> Type:
+        if type.is_number:
+            return change(type)
+        fields = tuple((name, within(each)) for name, each in type.fields)
+        return replace(type, target=type.target and within(type.target), fields=fields)
+
+    def changed(node: Node) -> Node:
+        text = rename(node.text) if node.kind in ("call", "function") else node.text
+        return replace(node, text=text, type=within(node.type))
+
+    return rewritten(program, changed)
+
+
+def one_lane(of: Candidate) -> Iterator[Candidate]:
+    """Scalars for vectors, where all that a kernel reads and writes is as wide."""
+    launch, program = of.launch, of.launch.program
+    widths = {each.type.element.width for each in launch.function.parameters if each.type.target}
+    widths |= {int(x) for call in program.names for x in re.findall(r"^v\w+_half(\d+)", call)}
+    if launch.items > 1 or (width := max(widths, default=1)) == 1:
+        return
+    lanes = 4 if width == 3 else width
+    lane = of.wrong.position % lanes if of.wrong else 0
+
+    def taken(memory: Memory) -> Array:
+        size = launch.scalar_of(memory).size
+        whole = memory.data.size % (lanes * size) == 0
+        return memory.data.reshape(-1, lanes, size)[:, lane].ravel() if whole else memory.data
+
+    def rename(text: str) -> str:
+        return re.sub(r"^((?:convert|as)_[a-z]+|v\w+_half)\d+", r"\1", text)
+
+    scalar = retyped(program, lambda type: replace(type, width=1), rename)
+    yield of.but(replace(with_data(launch, taken), program=scalar))
+
+
+def fewer_options(of: Candidate) -> Iterator[Candidate]:
+    options = tuple(_OPTION.findall(of.launch.options))
+    for kept in ((), *without_runs(options)):
+        yield of.but(replace(of.launch, options=" ".join(kept)))
