@@ -62,6 +62,8 @@ class Supervisor:
     ) -> None:
         self.listing = survey().select(device) if isinstance(device, str) else device
         self.timeout, self.defects, self.engine = timeout, defects, engine
+        self.patience = _MIN_PATIENCE
+        """The least seconds after which a hang that is known is taken for one."""
         self.budget, self._traces = budget or Budget(), traces
         self._max_multiply_adds: int | None = None
         self._engine_record: EngineRecord | None = None
@@ -135,7 +137,7 @@ class Supervisor:
     ) -> Outcome:
         child, device = self._started()
         self._crashed_on = ""
-        patience = max(_MIN_PATIENCE, 3 * max(self._recent_seconds, default=0.0))
+        patience = max(self.patience, 3 * max(self._recent_seconds, default=0.0))
 
         steps_begun: dict[int, float] = {-1: 0.0}
 
