@@ -14,7 +14,9 @@ from clproof.harness.core.budget import Budget
 from clproof.harness.core.case import Case
 from clproof.harness.core.outcome import Outcome
 from clproof.harness.core.settings import PROFILES, Settings, triage_seconds
+from clproof.harness.core.severity import Severity
 from clproof.harness.core.text import counted, slug
+from clproof.harness.core.uses import in_order
 from clproof.harness.isolation.speed import SpeedCase
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.known import Defect
@@ -24,6 +26,7 @@ from clproof.harness.saved import case_files, fingerprint, load_cases
 from clproof.harness.search.confirm import Confirmed, confirm
 from clproof.harness.search.search import Fault, Search
 from clproof.harness.search.steering import Steering
+from clproof.harness.triage import blame
 from clproof.harness.triage.investigation import triage
 
 _MAX_NOTES = 20
@@ -141,7 +144,15 @@ class Prover:
 
     def _known(self, name: str) -> KnownRecord:
         defect = next(defect for defect in self._supervisor.defects if defect.name == name)
-        return self.record.known.setdefault(name, KnownRecord(defect.title, defect.rule))
+        if name not in self.record.known:
+            self.record.known[name] = KnownRecord(
+                defect.title,
+                defect.rule,
+                severity=defect.severity,
+                uses=blame.of_defect(defect),
+                workaround=defect.workaround,
+            )
+        return self.record.known[name]
 
     @contextmanager
     def _searching(self) -> Iterator[Search]:
@@ -155,7 +166,14 @@ class Prover:
         self._conclude(search)
 
     def _conclude(self, search: Search) -> None:
+        record = self.record
+        record.uses = in_order({*record.uses, *search.uses})
+        record.over_budget += search.over_budget
+        record.avoided = sorted({*record.avoided, *search.avoided})
+        for name, types in search.known_types.items():
+            self._known(name).uses = in_order({*self._known(name).uses, *types})
         if search.cut_short:
+            record.cut_short = True
             self.note(f"the search stopped {search.cut_short}")
         for name, count in search.avoided.items():
             self.note(f"not run: {counted(count, 'case')} that would meet the known crash {name}")
@@ -164,9 +182,12 @@ class Prover:
             for fault in faults:
                 confirmed = confirm(fault, self._supervisor, self.profile.shrink_seconds)
                 # Further faults of one signature are named for what sets them apart.
-                self._add(fault, confirmed, sorted(fault.smallest.case.traits() - plainest))
+                traits = sorted(fault.smallest.case.traits() - plainest)
+                self._add(fault, confirmed, traits, search.severity(confirmed.failure))
 
-    def _add(self, fault: Fault, confirmed: Confirmed, traits: list[str]) -> None:
+    def _add(
+        self, fault: Fault, confirmed: Confirmed, traits: list[str], severity: Severity
+    ) -> None:
         failure, (*earlier, case) = confirmed.failure, confirmed.cases
         name = slug(self._scope, *failure.signature, "+".join(traits))
         if name in self.files:
@@ -201,5 +222,7 @@ class Prover:
                 reproducer=triaged.reproducer,
                 wrong=list(fault.first.failure.wrong),
                 fixed_case=fault.fixed_case and not earlier,
+                severity=severity,
+                uses=blame.of_finding(confirmed, triaged.verdict, severity, self._supervisor),
             )
         )

@@ -19,6 +19,8 @@ class Mismatch:
     exact: bool
     count: int
     total: int
+    slight: bool = False
+    """Whether all of them are, as `is_slight` has it."""
 
     def __str__(self) -> str:
         return (
@@ -50,10 +52,28 @@ def compare(
         wrong = ~np.where(np.isnan(value), allowed.nan, inside)
         unjudged = int(np.count_nonzero(allowed.unbounded))
         if wrong.any():
-            return Comparison(got.size - unjudged, unjudged, 0.0, _worst(value, allowed, wrong))
+            worst = _worst(value, allowed, wrong, storage)
+            return Comparison(got.size - unjudged, unjudged, 0.0, worst)
         truncates = memory is not None and memory.truncates_halves and storage == np.float16
         share = _share(value, expected, storage, truncates) if storage.kind == "f" else 0.0
     return Comparison(got.size - unjudged, unjudged, share)
+
+
+def is_slight(got: Array, low: Array, high: Array, dtype: DType) -> Array:
+    """Where a float that is not from `low` to `high` is inaccurate, and not simply wrong.
+
+    It then agrees with the nearer bound in half of its bits, or is no further from that than the
+    other bound is, or than the least normal number: a flushed denormal, or a zero's sign.
+    """
+    if dtype.kind != "f":
+        return np.zeros(np.shape(got), bool)
+    info = np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        got, low, high = (np.asarray(x, np.float64) for x in (got, low, high))
+        nearest, width = np.clip(got, low, high), np.where(np.isfinite(high - low), high - low, 0)
+        room = np.maximum(np.abs(nearest) * 2.0 ** -((info.nmant + 1) // 2), width)
+        near: Array = np.abs(got - nearest) <= np.maximum(room, float(info.smallest_normal))
+    return near & np.isfinite(got) & np.isfinite(nearest)
 
 
 def _compare_exactly(got: Array, expected: Array) -> Comparison:
@@ -68,7 +88,7 @@ def _compare_exactly(got: Array, expected: Array) -> Comparison:
     return Comparison(got.size, mismatch=mismatch)
 
 
-def _worst(value: Array, allowed: Interval, wrong: Array) -> Mismatch:
+def _worst(value: Array, allowed: Interval, wrong: Array, storage: DType) -> Mismatch:
     distance = np.maximum(allowed.low - value, value - allowed.high)
     at = _position(np.where(wrong, np.where(np.isnan(distance), np.inf, distance), -1.0))
     low, high = float(allowed.low[at]), float(allowed.high[at])
@@ -77,7 +97,9 @@ def _worst(value: Array, allowed: Interval, wrong: Array) -> Mismatch:
     else:
         text = f"exactly {low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
         text += ", or NaN" if allowed.nan[at] else ""
-    return Mismatch(at, f"{value[at]:.9g}", text, not low < high, int(wrong.sum()), value.size)
+    slight = is_slight(value[wrong], allowed.low[wrong], allowed.high[wrong], storage).all()
+    count = int(wrong.sum())
+    return Mismatch(at, f"{value[at]:.9g}", text, not low < high, count, value.size, bool(slight))
 
 
 def _position(scores: Array) -> tuple[int, ...]:

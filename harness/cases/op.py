@@ -147,7 +147,9 @@ class OpCase(Case, tag="op", frozen=True):
                 else:
                     rule = rule_broken_by(mismatch)
                     judgement.violations.append(
-                        Violation(rule, detail, wrong=wrong, element=element)
+                        Violation(
+                            rule, detail, wrong=wrong, element=element, slight=mismatch.slight
+                        )
                     )
         judgement.violations += [dataclasses.replace(v, wrong=wrong) for v in damage.values()]
         return judgement

@@ -11,6 +11,7 @@ from clproof.harness.core.case import Judgement, Rig, Rule, Violation
 from clproof.harness.core.element import Element
 from clproof.reference.arithmetic import ulp
 from clproof.reference.interval import as_interval
+from clproof.reference.oracle import is_slight
 
 _APART = Rule(
     "fp16-against-fp32",
@@ -54,7 +55,9 @@ class PrecisionCase(OpCase, tag="precision", frozen=True):
             f"fp32; they may differ by {room[at]:.3g} ({apart.sum():,} of {apart.size:,} wrong)"
         )
         element = Element.at(half, at, in_image=self.layout == "image")
-        return Judgement([Violation(_APART, detail, element=element)], apart.size)
+        slight = is_slight(half, single - room, single + room, np.dtype(np.float16))[apart].all()
+        violation = Violation(_APART, detail, element=element, slight=bool(slight))
+        return Judgement([violation], apart.size)
 
     def _single(self) -> "PrecisionCase":
         return replace(self, precision="fp32")

@@ -218,4 +218,6 @@ def _judge_values(name: str, got: Array, due: Due, judgement: Judgement) -> None
         rule = _VALUE if np.isfinite(got[mismatch.index]) else _FINITE
         wrong = where_wrong(due.settled(got), due.values, due.dtype, Memory())
         detail, element = f"output {name}, {mismatch}", Element.at(got, mismatch.index)
-        judgement.violations.append(Violation(rule, detail, wrong=wrong, element=element))
+        judgement.violations.append(
+            Violation(rule, detail, wrong=wrong, element=element, slight=mismatch.slight)
+        )

@@ -55,6 +55,8 @@ class Violation:
     """The wrong element that `detail` names."""
     status: str = ""
     """The error that a call returned, where the rule is not named for it."""
+    slight: bool = False
+    """Whether each wrong element is only inaccurate, as `reference.oracle.is_slight` has it."""
 
 
 @dataclass

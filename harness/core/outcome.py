@@ -8,6 +8,7 @@ from clproof.engine.support.errors import OUT_OF_MEMORY
 from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Case, Judgement, Rule, Signature, Verdict
 from clproof.harness.core.element import Element
+from clproof.harness.core.severity import Severity, severity_of
 
 HANG = Rule(
     "hang",
@@ -43,6 +44,12 @@ class Failure:
     """What the logs of a phone or board say of it."""
     losses: int = 0
     """How often its case lost the whole machine. Such a case is not run again."""
+    slight: bool = False
+    """As in `Violation`."""
+
+    @property
+    def severity(self) -> Severity:
+        return severity_of(self.signature, fatal=self.fatal, slight=self.slight)
 
     @property
     def error(self) -> str:
@@ -81,6 +88,8 @@ class Outcome:
     """For each failure that may yet prove to be a known defect, the defects that it may be."""
     leads: list[Case] = field(default_factory=list)
     """Cases that were made from this one to clear a suspect, and that may show another fault."""
+    over_budget: bool = False
+    """Whether it is `unsupported` only for the memory or the time that it would take."""
 
     @property
     def fatal(self) -> bool:

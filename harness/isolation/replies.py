@@ -56,6 +56,7 @@ def interpret(
             violation.status,
             reply.call if isinstance(reply, DriverError) else "",
             isinstance(reply, Died),
+            slight=violation.slight,
         )
         if verdict == "driver" and failure.may_be_shortage:
             failure = replace(failure, verdict="undetermined")
@@ -79,6 +80,8 @@ def _file(outcome: Outcome, failure: Failure, suspects: list[Suspect]) -> None:
         else:
             del outcome.suspects[signature]
             outcome.failures[signature] = failure
+    elif not (suspects or failure.slight) and outcome.failures[signature].slight:
+        outcome.failures[signature] = failure
 
 
 def _mishap(case: Case, reply: Any, breadcrumbs: Breadcrumbs, device: Device) -> Violation | None:

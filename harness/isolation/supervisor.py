@@ -115,7 +115,7 @@ class Supervisor:
     ) -> Outcome:
         """If the compiler crashes twice on a file of kernels, each is built alone from then on."""
         if objection := self.objection(case):
-            return Outcome(Breadcrumbs(), unsupported=objection)
+            return Outcome(Breadcrumbs(), unsupported=objection, over_budget=True)
         attempt = partial(self._attempt, case, size, known_hangs, stuck_at)
         if self._recovery:
             attempt = partial(self._recovery.run, case, attempt)

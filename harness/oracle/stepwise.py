@@ -78,8 +78,9 @@ class Inspector:
                 rule, place = rule_broken_by(mismatch), self._place(placement)
                 wrong = where_wrong(got, allowed, got.dtype, memory)
                 element = Element.at(got, mismatch.index, in_image=placement.where == "image")
+                detail, slight = f"{what}, {mismatch}", mismatch.slight
                 judgement.violations.append(
-                    Violation(rule, f"{what}, {mismatch}", place, wrong=wrong, element=element)
+                    Violation(rule, detail, place, wrong=wrong, element=element, slight=slight)
                 )
         self._ledger.values |= snapshot.outputs
         self._ledger.done(placement.nodes)

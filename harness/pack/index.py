@@ -24,3 +24,5 @@ class AboutCase(msgspec.Struct, frozen=True):
     description: str
     options: list[str]
     size: int
+    uses: list[str] = []
+    """Those that a fault of the driver in it would make unsafe."""

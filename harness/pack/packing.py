@@ -22,11 +22,13 @@ from clproof.engine.devices.profiles import standing_in
 from clproof.engine.support.cache import cache_dir
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.cases.readiness import usable_device
+from clproof.harness.cases.uses import uses_of
 from clproof.harness.core.case import Case
 from clproof.harness.core.errors import Exit, HarnessError, InputError
 from clproof.harness.core.settings import Settings
 from clproof.harness.core.suites import declare_markers, pytest_arguments, report_name, suite_of
 from clproof.harness.core.text import counted
+from clproof.harness.core.uses import in_order, needed
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.pack import FINDINGS_ARCHIVE, RUNNER_FILE
 from clproof.harness.pack.index import AboutCase, AboutPack
@@ -150,6 +152,7 @@ class Packer:
             case.describe(),
             outcome.breadcrumbs.options,
             fingerprint(case)[1],
+            in_order(needed(uses_of(case))),
         )
         if outcome.unsupported:
             self.left_out["the recording device or the limits lack something for them"] += 1

@@ -11,9 +11,10 @@ import msgspec
 
 from clproof.engine.support.text_files import decoded
 from clproof.harness import pack
-from clproof.harness.core.case import Rule, Verdict
+from clproof.harness.core.case import Rule, Signature, Verdict
 from clproof.harness.core.errors import InputError
 from clproof.harness.core.outcome import HANG, MAY_RUN_SHORT, NO_CRASH, SUCCEEDS
+from clproof.harness.core.severity import severity_of
 from clproof.harness.core.suites import scope_of
 from clproof.harness.core.text import counted, slug
 from clproof.harness.pack.index import AboutCase, AboutPack
@@ -215,6 +216,9 @@ def _finding(first: _Try, about: AboutCase, again: list[_Try], device: _Device) 
     tries = len(again)
     if rule == _LOST:
         hits = tries = 2
+    fatal = rule not in (_WRONG, _ACCEPTED)
+    severity = severity_of(Signature(about.subject, about.variant, rule.name), fatal=fatal)
+    harms = verdict == "driver" and severity != "invalid call accepted"
     return Finding(
         name=slug(scope_of(first.test), about.subject, about.variant, rule.name),
         subject=about.subject,
@@ -223,7 +227,7 @@ def _finding(first: _Try, about: AboutCase, again: list[_Try], device: _Device) 
         statement=rule.statement,
         detail=detail,
         verdict=verdict,
-        fatal=rule not in (_WRONG, _ACCEPTED),
+        fatal=fatal,
         case=about.description,
         size=about.size,
         shrinking=f"case {first.number} of a pack; `./runner -c {first.number}` runs it",
@@ -235,6 +239,8 @@ def _finding(first: _Try, about: AboutCase, again: list[_Try], device: _Device) 
         evidence=[("In fresh processes", f"fails {hits} of {counted(tries, 'time')}")],
         reproducer=f"not run; it comes from the pack's {pack.FINDINGS_ARCHIVE}",
         pack_case=first.number,
+        severity=severity,
+        uses=about.uses if harms else [],
     )
 
 

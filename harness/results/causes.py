@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from clproof.harness.core.case import Verdict
 from clproof.harness.core.severity import SEVERITIES, Severity
+from clproof.harness.core.uses import of_one_cause
 from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
 
 Found: TypeAlias = tuple[Finding, TestRecord]
@@ -75,7 +76,7 @@ def _of_findings(results: Results, tag: str, group: dict[str, Found]) -> Cause:
         min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
         min(standings, key=order.index),
         lead.verdict,
-        tuple(sorted({use for finding, _ in findings.values() for use in finding.uses})),
+        tuple(of_one_cause(finding.uses for finding, _ in findings.values())),
         lead.workaround,
         findings,
         link=lead.cause * (len(findings) > 1),

@@ -3,21 +3,30 @@
 import tomllib
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import product
 from math import inf
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
 from clproof.engine.devices.device import Device
 from clproof.harness.core.case import Fact, Facts, Place, Signature
 from clproof.harness.core.errors import HarnessError
-from clproof.harness.core.outcome import Suspect
+from clproof.harness.core.outcome import HANG, Suspect
+from clproof.harness.core.severity import Severity, severity_of, worst
 from clproof.harness.core.suites import package_folder
+from clproof.harness.core.uses import USES
 
 Effect: TypeAlias = Literal["wrong-result", "crash", "refusal", "missing-check"]
 """The worst that a defect does to a valid program; a hang counts as a crash. A defect that only an
 invalid call meets is a missing check, whatever follows."""
+_SEVERITIES: dict[Effect, Severity] = {
+    "wrong-result": "silent wrong result",
+    "crash": "crash or hang",
+    "refusal": "valid call refused",
+    "missing-check": "invalid call accepted",
+}
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,10 +84,43 @@ class Defect(_Table, frozen=True):
     smallest: str
     """The saved case in a sentence: what is done, what is due, and what happens."""
     drivers: list[DriverName]
-    matches: list[Match]
+    matches: Annotated[list[Match], msgspec.Meta(min_length=1)]
     effect: Effect | None = None
     corrupts: bool = False
     """Whether it writes into other memory of the process, so that any later case may fail."""
+    accuracy: bool = False
+    """Whether its wrong results are all slight, as `reference.oracle.is_slight` has it."""
+    uses: list[str] | None = None
+    """Those that it makes unsafe, if they are not just those that its saved case needs."""
+    workaround: str = ""
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.uses or ()) - set(USES):
+            raise ValueError(f"{min(unknown)!r} is none of the uses: {', '.join(USES)}")
+        if self.accuracy and self.effect != "wrong-result":
+            raise ValueError("`accuracy` needs the effect wrong-result")
+
+    @property
+    def severity(self) -> Severity:
+        """A defect of accuracy may also refuse a call, which is worse."""
+        return _SEVERITIES[self.effect] if self.effect and not self.accuracy else self.as_matched
+
+    @property
+    def as_matched(self) -> Severity:
+        """The worst severity of the failures that it explains."""
+        signatures = (
+            Signature(*each)
+            for match in self.matches
+            for each in product(*map(_listed, (match.subject, match.variant, match.rule)))
+        )
+        return worst(
+            *(
+                severity_of(
+                    each, fatal=each.rule.startswith(("SIG", HANG.name)), slight=self.accuracy
+                )
+                for each in signatures
+            )
+        )
 
     @property
     def folder(self) -> Path:
@@ -107,6 +149,10 @@ def _holds(test: Fact | list[Fact] | list[str] | Range, fact: Fact) -> bool:
     if isinstance(test, Range):
         return not isinstance(fact, str) and test.least <= fact <= test.most
     return fact in test if isinstance(test, list) else fact == test
+
+
+def _listed(names: str | list[str] | None) -> list[str]:
+    return names if isinstance(names, list) else [names or ""]
 
 
 def _root() -> Path:

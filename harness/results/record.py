@@ -21,6 +21,7 @@ from clproof.harness.core.outcome import Placement
 from clproof.harness.core.severity import Severity
 from clproof.harness.core.suites import scope_of
 from clproof.harness.core.text import slug
+from clproof.harness.core.uses import in_order
 from clproof.harness.results import upgrades
 from clproof.harness.results.watched import WatchRecord
 
@@ -260,6 +261,8 @@ class RunRecord(_Line, tag="run"):
     machine: str = ""
     """The model and build of the phone or board at its other end."""
     watched: WatchRecord | None = None
+    untestable: dict[str, str] | None = None
+    """The uses that it cannot call safe, each with the reason. None if its tests tell no uses."""
 
     def standing(self, test: str, name: str, signature: Signature, *, flaky: bool) -> Standing:
         """Of the finding that has this name and signature."""
@@ -301,6 +304,13 @@ class TestRecord(_Line, tag="test"):
     """Which of the record's `run` lines it belongs to."""
     ran_on: dict[Placement, int] = {}
     """Of another engine: how many cases ran where."""
+    uses: list[str] = []
+    """Those of its cases."""
+    cut_short: bool = False
+    over_budget: int = 0
+    """How many of its `unsupported` cases the device could have run, with more memory or time."""
+    avoided: list[str] = []
+    """The known crashes for which it left out cases."""
 
     @property
     def finished(self) -> bool:
@@ -401,8 +411,10 @@ class Results:
         tags = self.tags()
         for test in sorted(self.tests, key=lambda test: test.name):
             for name, known in test.known.items():
-                unseen = KnownRecord(known.title, known.rule), test
-                merged.setdefault(name + tags[test.run], unseen)[0].seen += known.seen
+                unseen = msgspec.structs.replace(known, seen=0), test
+                total = merged.setdefault(name + tags[test.run], unseen)[0]
+                total.seen += known.seen
+                total.uses = in_order({*total.uses, *known.uses})
         return dict(sorted(merged.items()))
 
     def worst_tests(self) -> dict[str, TestRecord]:

@@ -1,11 +1,15 @@
-"""Lines that clproof 0.1.0 stored, with the fields that they lack.
+"""Lines that an earlier clproof stored, with the fields that they lack.
 
-That release had these facts only in its sentences. This is the one place that reads a sentence of
+Release 0.1.0 had some facts only in its sentences. This is the one place that reads a sentence of
 clproof's own, and its patterns must not follow today's wording.
 """
 
 import re
 from typing import Any
+
+from clproof.harness.core.case import Signature
+from clproof.harness.core.severity import severity_of
+from clproof.harness.results.known import known_defects
 
 _PACK_CASE = re.compile(r"case (\d{1,9}) of a pack")
 _COMPLAINT = re.compile(
@@ -20,8 +24,29 @@ def record_line(line: Any) -> Any:
         case {"record": "run", "profile": "pack", "id": str(id_)} if "pack" not in line:
             return line | {"pack": id_.partition(" ")[0]}
         case {"record": "test", "findings": list(findings)}:
-            return line | {"findings": list(map(_finding, findings))}
+            line = line | {"findings": [_with_severity(_finding(each)) for each in findings]}
+            if isinstance(known := line.get("known"), dict):
+                line["known"] = {name: _known(name, each) for name, each in known.items()}
     return line
+
+
+def _with_severity(finding: Any) -> Any:
+    """How far off a result was is not among its fields, so any counts as simply wrong."""
+    match finding:
+        case {"severity": _}:
+            pass
+        case {"subject": str(subject), "variant": str(variant), "rule": str(rule), "fatal": fatal}:
+            signature = Signature(subject, variant, rule)
+            return finding | {"severity": severity_of(signature, fatal=bool(fatal))}
+    return finding
+
+
+def _known(name: str, known: Any) -> Any:
+    if not isinstance(known, dict) or "severity" in known:
+        return known
+    return next(
+        (known | {"severity": d.severity} for d in known_defects() if d.name == name), known
+    )
 
 
 def _finding(finding: Any) -> Any:

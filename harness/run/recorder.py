@@ -25,6 +25,7 @@ from clproof.harness.results.record import (
 )
 from clproof.harness.run.order import Order
 from clproof.harness.run.targets import Target
+from clproof.harness.triage.blame import untestable
 
 
 class Recorder:
@@ -171,6 +172,7 @@ class Recorder:
             net_shares=True,
             via=target.device.via,
             machine=str(link_to(target.device.via).machine) if target.device.via else "",
+            untestable=untestable(target.device, rechecks=settings.defects is None),
         )
 
 

@@ -6,7 +6,7 @@ hypothesis again from the same seed, with outcomes remembered and only that fail
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,9 +21,11 @@ from hypothesis.strategies import SearchStrategy
 
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.cases.third_party import ThirdPartyCase
+from clproof.harness.cases.uses import types_of, uses_of
 from clproof.harness.core.case import Case, Signature
 from clproof.harness.core.outcome import HANG, Failure, Outcome, Suspect
 from clproof.harness.core.settings import Profile
+from clproof.harness.core.severity import Severity, worst
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.saved import fingerprint
 from clproof.harness.search.reducer import reduce_case
@@ -86,6 +88,12 @@ class Search:
         """When the search stopped early, if it did."""
         self.avoided: Counter[str] = Counter()
         """How many cases were not run because they would meet a known crash, by its name."""
+        self.uses: set[str] = set()
+        """Those of the cases that were run, or were over the budget."""
+        self.over_budget = 0
+        self.known_types = defaultdict[str, set[str]](set)
+        """For each known defect, the types of number in which it showed, as uses."""
+        self._severities: dict[Signature, Severity] = {}
         self._known_crashes: Counter[str] = Counter()
         self._supervisor, self._profile, self._count = supervisor, profile, count
         self._failures: dict[bytes, dict[Signature, Failure]] = {}
@@ -139,6 +147,10 @@ class Search:
                     faults = [f for f in faults if not _explains([new], f.smallest.case)] + [new]
             yield sorted(faults, key=lambda fault: fault.smallest.rank)
 
+    def severity(self, failure: Failure) -> Severity:
+        """The worst of its signature, since shrinking may end where a gross fault barely shows."""
+        return worst(failure.severity, self._severities.get(failure.signature, failure.severity))
+
     def _visit(self, case: Case) -> Outcome | None:
         """None if the case was not run."""
         key, size = fingerprint(case)
@@ -153,10 +165,16 @@ class Search:
         earlier = self._supervisor.history
         outcome = self._supervisor.run(case, size, self._hangs)
         self._count(outcome)
+        self.over_budget += outcome.over_budget
+        if outcome.over_budget or not outcome.unsupported:
+            self.uses |= uses_of(case)
+        for name in outcome.known:
+            self.known_types[name] |= types_of(case)
         self._failures[key] = outcome.failures
         self._known_crashes.update(name for name, f in outcome.known.items() if f.fatal)
         for signature, failure in outcome.failures.items():
             self._seen[signature] += 1
+            self._severities[signature] = self.severity(failure)
             if signature.rule == HANG.name:
                 self._hangs.add(signature)
             kept = self._sightings.setdefault(signature, {})

@@ -16,6 +16,7 @@ from clproof.reference.arithmetic import (
     ulp,
 )
 from clproof.reference.math.options import Options
+from clproof.reference.oracle import is_slight
 from clproof.reference.shapes import Array, DType
 
 Mask: TypeAlias = Array | bool
@@ -83,6 +84,12 @@ class Allowed:
         for span in self.spans:
             admitted |= span.admits(got)
         return admitted
+
+    def nearly_admits(self, got: Array) -> Array:
+        near = self.admits(got)
+        for span in self.spans:
+            near |= is_slight(got, span.low, span.high, got.dtype) & span.where
+        return near
 
 
 class Builtin(Protocol):

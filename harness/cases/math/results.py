@@ -90,6 +90,7 @@ class Results:
             keys = (keys * len(_KINDS) + vectors) * 2 + (peaks[wrong // self.width] > 1)
         mask = np.isin(np.arange(self.got.size), wrong)
         where = picture(mask.reshape(-1, self.width) if self.width > 1 else mask)
+        near = self.allowed.nearly_admits(self.got)
         for key, first in zip(*np.unique(keys, return_index=True), strict=True):
             group = wrong[keys == key]
             errors = self._ulps(group)
@@ -111,7 +112,8 @@ class Results:
             detail = self._detail(worst := group[errors.argmax()], group.size)
             vector, lane = divmod(worst, self.width)
             element = Element.of(self.got[worst], vector * (self.room or self.width) + lane)
-            yield Violation(rule, detail, facts=facts, wrong=where, element=element)
+            slight = bool(near[group].all())
+            yield Violation(rule, detail, facts=facts, wrong=where, element=element, slight=slight)
 
     def _ulps(self, at: Array) -> Array:
         """The error, which is infinite where only one side is a finite number."""

@@ -1,8 +1,8 @@
 """A kernel reads or writes an image of any kind and format."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -70,7 +70,7 @@ _AGAIN = Rule(
 _MAX_COORDINATE = 2**24
 
 
-@dataclass
+@dataclasses.dataclass
 class _Observed:
     colours: Array
     """What was read, and for `fenced` then what was read again."""
@@ -169,14 +169,18 @@ class TexelCase(Case, tag="texel", frozen=True):
             allowed = self._allowed_store(claims)
             wrong = ~allowed.admits(observed.store)
             misstored[:] = wrong[self._places()].any(axis=1)
-            judgement.violations += self._wrong_writes(observed.store, allowed.ideal, wrong)
+            slight = bool(allowed.nearly_admits(observed.store).all())
+            found = self._wrong_writes(observed.store, allowed.ideal, wrong)
+            judgement.violations += (dataclasses.replace(v, slight=slight) for v in found)
             judgement.judged += wrong.size
         if self.access != "write":
             allowed = self._allowed_colours(claims)
             wrong = ~allowed.admits(observed.colours)
             if self.access == "fenced":
                 wrong[len(misstored) :][misstored] = False
-            judgement.violations += self._wrong_reads(observed.colours, allowed.ideal, wrong)
+            slight = bool(allowed.nearly_admits(observed.colours)[wrong].all())
+            found = self._wrong_reads(observed.colours, allowed.ideal, wrong)
+            judgement.violations += (dataclasses.replace(v, slight=slight) for v in found)
             judgement.judged += wrong.size
         return judgement
 

@@ -70,7 +70,8 @@ class RuntimeCase(Case, tag="runtime", frozen=True):
                 judgement.share = max(judgement.share, comparison.share)
                 if comparison.mismatch:
                     detail = f"{when}, output {name}, {comparison.mismatch}"
-                    judgement.violations.append(Violation(_RIGHT, detail))
+                    slight = comparison.mismatch.slight
+                    judgement.violations.append(Violation(_RIGHT, detail, slight=slight))
         return judgement
 
     def describe(self) -> str:

@@ -8,12 +8,15 @@ from typing import Self
 from clproof.engine.devices.device import Listing
 from clproof.engine.opencl.trace import Step
 from clproof.engine.support.c_programs import BuildError
+from clproof.harness.cases.uses import uses_of
 from clproof.harness.cases.watched.kinds import WatchedCase
 from clproof.harness.cases.watched.listing import PRIVATE
 from clproof.harness.core.calls import Mark
 from clproof.harness.core.case import Case, Signature, Verdict
+from clproof.harness.core.severity import severity_of
 from clproof.harness.core.symbols import located
 from clproof.harness.core.text import one_line
+from clproof.harness.core.uses import in_order, needed
 from clproof.harness.core.wrapper import innermost
 from clproof.harness.isolation.oclgrind import AS_CONTROL
 from clproof.harness.repro.likeness import likeness
@@ -69,6 +72,8 @@ class Concluded:
             files |= failure_files(failure.signature, failure.detail, failure.element)
         else:
             files |= failure_files(self.signature, self.detail, None)
+        severity = severity_of(self.signature, fatal=self.fatal)
+        harms = self.verdict == "driver" and severity != "invalid call accepted"
         finding = Finding(
             name,
             *self.signature,
@@ -90,6 +95,8 @@ class Concluded:
             fixed_case=True,
             log=failure.log if failure else "",
             places=self.places,
+            severity=severity,
+            uses=in_order(needed(uses_of(self.case))) if harms else [],
         )
         return finding, files | repro
 

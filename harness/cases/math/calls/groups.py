@@ -24,7 +24,7 @@ from clproof.reference.math.integers import only
 from clproof.reference.shapes import Array, DType
 
 _INTEL = "cl_intel_subgroups"
-_SUB_GROUPS = f"__opencl_c_subgroups or cl_khr_subgroups or {_INTEL}"
+ANY_SUB_GROUPS = f"__opencl_c_subgroups or cl_khr_subgroups or {_INTEL}"
 _WORK_GROUPS = "__opencl_c_work_group_collective_functions"
 _EXTENDED_TYPES = "cl_khr_subgroup_extended_types"
 _LANES = 16
@@ -76,7 +76,7 @@ _LAYOUT = Call(
     "\n".join(f"{name}s[i] = {name};" for name in _QUERIES),
     lambda launch, got: {f"{name}s": due for name, due in _layout_due(launch, got).items()},
     lambda launch, got, item: "",
-    (_SUB_GROUPS,),
+    (ANY_SUB_GROUPS,),
     follow_up=_check("layout"),
     sorts=_sorts,
     subjects={f"{name}s": function for name, function in _QUERIES.items()},
@@ -188,7 +188,7 @@ def _collectives(level: str, dtype: DType, needs: tuple[str, ...]) -> Iterator[C
 
 
 def _sub_group_calls(dtype: DType) -> Iterator[Call]:
-    scalar, base = Vector(dtype), (_SUB_GROUPS,)
+    scalar, base = Vector(dtype), (ANY_SUB_GROUPS,)
     typed = (*base, _EXTENDED_TYPES) if _is_narrow(dtype) else base
     yield from _collectives("sub_group", dtype, typed)
     yield _fold("sub_group", "reduce", "add", dtype, typed, "in a branch")
