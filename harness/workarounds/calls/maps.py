@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec.structs import replace as changed
+from msgspec import structs
 
 from clproof.engine.opencl.handles import Cell, Handle, Map
 from clproof.engine.opencl.transport import Call
@@ -75,7 +75,7 @@ class CopiedMaps(MemorySubstitution):
         """The map that stands, and that makes the new one invalid."""
         for standing in list(self._standing.values()) if new.is_valid else ():
             outer = standing.transfer
-            nested = changed(new.command, within=outer.command)
+            nested = structs.replace(new.command, within=outer.command)
             if outer.target.memory is new.target.memory and refusal(new.objects, nested, 1):
                 return outer
         return None

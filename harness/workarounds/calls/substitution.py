@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from clproof.engine.opencl.constants import COMMAND_TYPE, EVENT_INFO, QUEUE_INFO, QUEUE_PROPERTIES
 from clproof.engine.opencl.handles import CONTEXT, DEVICE, Event, Handle, Map, Queue
+from clproof.engine.opencl.trace import Step
 from clproof.engine.opencl.transport import Call, Depth, Layer, ends_with_release
 from clproof.engine.support.errors import DriverError
 
@@ -92,7 +93,7 @@ class Substitution(Layer):
         self._spent.append(handle)
         return handle
 
-    def instead(self, call: Call, parts: Sequence[Part]) -> None:
+    def instead(self, call: Call, parts: Sequence[Part], queue: Handle | None = None) -> None:
         """Enqueue the parts in turn, behind the call's wait list, with its event and blocking."""
         event = call["event"]
         waits = blocks(call) and not _blocks(parts[-1])
@@ -101,7 +102,7 @@ class Substitution(Layer):
         if event and parts[-1].lends and not waits:
             parts = [*parts, MARKER]
         last = event or (self.spend(Event()) if waits else None)
-        self.enqueue(call["queue"], parts, call["events"] or (), last)
+        self.enqueue(queue or call["queue"], parts, call["events"] or (), last)
         self.stands_for(call)
         if waits:
             self.call("clWaitForEvents", 1, (last,))
@@ -166,17 +167,22 @@ def _blocks(part: Part) -> bool:
     return blocks(Call.of(f"clEnqueue{part.name}", None, *part.arguments))
 
 
+def changed(call: Call, **arguments: Any) -> Call:
+    named = dict(zip(call.function.parameters, call.arguments, strict=True))
+    return replace(call, arguments=tuple((named | arguments).values()))
+
+
 def unchanged(call: Call) -> Part:
     return Part(call.name.removeprefix("clEnqueue"), call.arguments[1:-3])
 
 
-def ended_by(call: Call) -> Handle | None:
-    """The object that the case can no longer use."""
+def ended_by(call: Call) -> Any:
+    """The object that the case can no longer use, or None."""
     ends = call.function.is_release and ends_with_release(call.arguments[0])
     return call.arguments[0] if ends else None
 
 
-def queue_properties(call: Call) -> int:
+def queue_properties(call: Call | Step) -> int:
     """0 for a call that makes no queue."""
     if call.name == "clCreateCommandQueueWithProperties":
         listed = call["properties"] or ()
