@@ -105,7 +105,7 @@ def test_one_pass_is_no_fix_and_needs_no_new_process():
         (_failed("SIGKILL", fatal=True), {}, "fails in another way"),
         (_failed("SIGSEGV", fatal=True, subject="other"), {}, "fails in another way"),
         (_failed("wrong"), {}, "fails in another way"),
-        (_failed("wrong"), {"beside": {OWN._replace(rule="wrong")}}, "fixed"),
+        (_failed("wrong"), {"baseline": {OWN._replace(rule="wrong")}}, "fixed"),
         (_failed("wrong"), {"fatal": False}, "still shows"),
         (_failed("wrong", known="old"), {"met": {"old"}}, "fixed"),
         (_failed("SIGSEGV", fatal=True, known="old"), {"met": {"old"}}, "not tried"),
@@ -256,6 +256,9 @@ def test_of_a_farm_only_this_devices_causes_are_replayed(replayed):
     results.further_runs = [run_of(device=mali).run]
     assert replayed(results, answers={"There": SHOWS}) == (0, ["Here"])
     assert "left out: 1 cause found on a Mali" in replayed.said
+    del results.tests[0]
+    assert replayed(results, "--bisect") == (125, [])
+    assert replayed(results, "--cause", "*") == (0, ["There"])
 
 
 def test_a_packs_cases_come_from_its_archive(tmp_path):

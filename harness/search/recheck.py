@@ -40,8 +40,10 @@ class Expectation:
     """The known defects that its driver had then."""
     met: frozenset[str] = frozenset()
     """The names of those that its run knew of. A newer one may be this very failure."""
-    beside: frozenset[Signature] = frozenset()
-    """Of the run's findings that are not this one's concern."""
+    baseline: frozenset[Signature] = frozenset()
+    """Of the findings that its run's baseline lists."""
+    on_device: bool = False
+    """Whether another engine did not leave it to the host."""
     fatal: bool | None = None
     """Where signatures cannot be compared, as a pack's, this is all that is."""
 
@@ -130,11 +132,13 @@ def _try(supervisor: Supervisor, cases: Sequence[Case], expected: Expectation) -
         if outcome.fatal:
             break
     for failure in outcome.failures.values():
-        if failure.fatal or failure.signature not in expected.beside:
+        if failure.fatal or failure.signature not in expected.baseline:
             return Answer("fails in another way", failure.detail)
     for name, failure in outcome.known.items():
         if failure.fatal:
             return Answer("not tried", f"its case does not get past the known defect {name}")
     if supervisor.engine and not outcome.judgement.judged:
         return Answer("not tried", "any result is allowed here")
+    if expected.on_device and outcome.placement == "host":
+        return Answer("not tried", "the engine no longer runs it on the device")
     return Answer("fixed")

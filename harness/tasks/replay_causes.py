@@ -66,10 +66,8 @@ def replay_causes(paths: Sequence[Path], patterns: Sequence[str], options: Optio
     if options.engine:
         find(options.engine)
     found = saved_causes(paths, patterns)
-    runs = [cause.run for cause in found if cause.run]
     with _Bench(options, found) as bench:
-        own = closest(bench.device, [run.device for run in runs])
-        here = [c for c in found if c.named or not c.run or c.run.device in own]
+        here = _of_device(found, bench.device)
         counting = _counting(here, options.bisect)
         due = counting if options.bisect else here
         screen.say(f"replaying {counted(len(due), 'cause')} on {bench.device}", "bold")
@@ -95,6 +93,20 @@ def replay_causes(paths: Sequence[Path], patterns: Sequence[str], options: Optio
         "bold green" if status == Exit.CLEAN else "bold red",
     )
     return status
+
+
+def _of_device(found: Sequence[SavedCause], device: Device) -> list[SavedCause]:
+    """That one model of a farm passes does not show that another is fixed."""
+    own = closest(device, list(dict.fromkeys(old for cause in found for old in cause.farm)))
+    here = [cause for cause in found if not (cause.run and cause.farm) or cause.run.device in own]
+    names = {cause.name.partition("@")[0] for cause in here}
+    here = [c for c in found if c in here or (c.named and c.name.partition("@")[0] not in names)]
+    if found and not here:
+        raise DeviceError(
+            f"these causes are of the farm's other devices, and none was found on {device}. "
+            "--cause '*' tries them here all the same."
+        )
+    return here
 
 
 def _counting(found: Sequence[SavedCause], bisect: bool) -> list[SavedCause]:

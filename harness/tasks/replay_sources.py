@@ -17,6 +17,7 @@ from clproof.harness.results.known import Defect, known_defects
 from clproof.harness.results.record import (
     FINDINGS_FOLDER,
     RESULTS_FILE,
+    DeviceRecord,
     Finding,
     Results,
     RunRecord,
@@ -52,6 +53,8 @@ class SavedCause:
     defect: bool = False
     named: bool = False
     """Whether the user has asked for it by itself."""
+    farm: tuple[DeviceRecord, ...] = ()
+    """All devices of its results folder, whether or not they have a cause."""
 
     @property
     def in_baseline(self) -> bool:
@@ -116,8 +119,9 @@ def _at(path: Path, records: dict[Path, Results]) -> Iterator[SavedCause]:
         raise InputError(f"there is no {path}")
     else:
         results = load(path)
+        farm = tuple(run.device for run in results.runs)
         for cause in causes(results):
-            yield _of_cause(cause, results, folder_of(path))
+            yield replace(_of_cause(cause, results, folder_of(path)), farm=farm)
 
 
 def _of_cause(cause: Cause, results: Results, root: Path) -> SavedCause:
@@ -164,7 +168,10 @@ def _of_finding(name: str, found: Found, results: Results, root: Path) -> Saved:
         tries=finding.tries,
         excusing=tuple(d for d in known_defects() if excusing and d.applies_to(run.device)),
         met=frozenset(defect for t in own for defect in t.known),
-        beside=frozenset(_signature(each) for t in own for each in t.findings),
+        baseline=frozenset(
+            _signature(f) for t in own for f in t.findings if results.standing(f, t) == "known"
+        ),
+        on_device=bool(run.engine) and "host" not in test.ran_on,
         fatal=False if run.pack and not finding.fatal else None,
     )
     # A hang that left the device unusable had no try, and was real.
