@@ -3,10 +3,13 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 OVERLAY_VARIABLE = "CLPROOF_KERNEL_DIR"
+_SHIPPED_VARIABLE = "CLPROOF_KERNELS_AS_SHIPPED"
 _INCLUDE = re.compile(r'^#include "(\w+)\.cl"$', re.MULTILINE)
 _FORMULA = re.compile(
     r"^(?:ELEMENTWISE|PREDICATE|CAST|TO_INTEGER|POOL|READER)\((\w+),.*$", re.MULTILINE
@@ -27,9 +30,31 @@ def source(name: str) -> str:
     A file in the folder that CLPROOF_KERNEL_DIR names replaces the one that clproof ships.
     """
     overlay = os.environ.get(OVERLAY_VARIABLE)
-    replaced = Path(overlay, f"{name}.cl") if overlay else None
+    is_free = name not in os.environ.get(_SHIPPED_VARIABLE, "").split()
+    replaced = Path(overlay, f"{name}.cl") if overlay and is_free else None
     path = replaced if replaced and replaced.exists() else files(__name__) / f"{name}.cl"
     return _INCLUDE.sub(lambda match: source(match[1]), path.read_text(encoding="utf-8"))
+
+
+def replaced_files() -> list[str]:
+    """Those of clproof's files of which CLPROOF_KERNEL_DIR has another text."""
+    overlay = os.environ.get(OVERLAY_VARIABLE)
+    return [
+        path.stem
+        for path in (sorted(Path(overlay).glob("*.cl")) if overlay else ())
+        if (own := files(__name__) / path.name).is_file() and own.read_bytes() != path.read_bytes()
+    ]
+
+
+@contextmanager
+def as_shipped(names: Iterable[str]) -> Iterator[None]:
+    """Meanwhile these files are not replaced, here or in a process that is started."""
+    before = os.environ.get(_SHIPPED_VARIABLE, "")
+    os.environ[_SHIPPED_VARIABLE] = " ".join([before, *names])
+    try:
+        yield
+    finally:
+        os.environ[_SHIPPED_VARIABLE] = before
 
 
 def without_other_kernels(text: str, name: str) -> str:

@@ -1,8 +1,8 @@
 """Run a case through workarounds."""
 
 import gc
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.core.case import Rig
 from clproof.harness.core.wrapper import Wrapper
 from clproof.harness.workarounds.workaround import Workaround
+from clproof.kernels import as_shipped
 
 _open: dict[object, Runtime] = {}
 """That of the last case, by what it was opened for."""
@@ -56,6 +57,9 @@ class WorkedAroundCase(Wrapper, frozen=True):
         return _open[key]
 
 
-def working_around(workarounds: Sequence[Workaround]) -> AbstractContextManager[None]:
+@contextmanager
+def working_around(workarounds: Sequence[Workaround]) -> Iterator[None]:
     """Calls pass the workarounds in their order, in the processes that a scenario starts too."""
-    return everywhere([workaround.layer for workaround in workarounds])
+    shipped = [workaround.ships for workaround in workarounds]
+    with everywhere([workaround.layer for workaround in workarounds]), as_shipped(shipped):
+        yield

@@ -32,14 +32,19 @@ class Rewriting(Layer):
         self._source, self._options = source, options
 
     def make(self, call: Call) -> None:
-        if call.name == "clCreateProgramWithSource" and call["strings"]:
-            assert isinstance(call.gives, Program)
-            given = "".join(call["strings"])
-            if (changed := self._source(given, call.gives.options)) != given:
-                call["count"], call["strings"] = 1, (changed,)
+        if call.name == "clCreateProgramWithSource":
+            rewrite_source(call, self._source)
         elif call.name in BUILDS and call["options"] is not None:
             call["options"] = self._options(call["options"])
         self.inner.make(call)
+
+
+def rewrite_source(call: Call, rewritten: Callable[[str, str], str]) -> None:
+    """The program's handle keeps the source that the case gave."""
+    assert isinstance(call.gives, Program)
+    given = "".join(call["strings"] or ())
+    if (changed := rewritten(given, call.gives.options)) != given:
+        call["count"], call["strings"] = 1, (changed,)
 
 
 @dataclass(frozen=True)
@@ -65,16 +70,19 @@ def codes_of(steps: Sequence[Step], device: Device) -> list[Code]:
         elif "kernel" in step.function.parameters and step["kernel"] in kernels:
             program, name = kernels[step["kernel"]]
             launched[program].add(name)
+    macros = (*device.extensions, *device.language.features, *["__IMAGE_SUPPORT__"] * device.images)
     return [
-        code_of(source, options.get(program, ""), frozenset(launched[program]), device)
+        code_of(source, options.get(program, ""), frozenset(launched[program]), macros)
         for program, source in sources.items()
     ]
 
 
 @lru_cache(maxsize=256)
-def code_of(source: str, options: str, kernels: frozenset[str], device: Device) -> Code:
+def code_of(
+    source: str, options: str, kernels: frozenset[str], macros: tuple[str, ...] = ()
+) -> Code:
     try:
-        text = _reached(_preprocessed(source, options, device), kernels)
+        text = _reached(_preprocessed(source, options, macros), kernels)
     except SourceError:
         text = f"{options}\n{source}"
         return Code(source, options, text, frozenset(re.findall(r"\w+", text)))
@@ -82,12 +90,11 @@ def code_of(source: str, options: str, kernels: frozenset[str], device: Device) 
 
 
 @lru_cache(maxsize=64)
-def _preprocessed(source: str, options: str, device: Device) -> str:
+def _preprocessed(source: str, options: str, of_device: tuple[str, ...]) -> str:
     major, minor = (_STD.findall(options) or [(1, 2)])[-1]
-    macros = [f"__OPENCL_C_VERSION__={major}{minor}0", "__ENDIAN_LITTLE__"]
-    macros += ["__IMAGE_SUPPORT__"] * device.images
+    macros = [f"__OPENCL_C_VERSION__={major}{minor}0", "__ENDIAN_LITTLE__", *of_device]
     macros += ["__FAST_RELAXED_MATH__"] * ("-cl-fast-relaxed-math" in options)
-    return preprocessed(source, options, [*macros, *device.extensions, *device.language.features])
+    return preprocessed(source, options, macros)
 
 
 def _reached(text: str, kernels: frozenset[str]) -> str:

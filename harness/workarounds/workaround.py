@@ -17,3 +17,5 @@ class Workaround:
     layer: Callable[[], Layer]
     narrow: bool = True
     """Whether it avoids so little that the failures which it cures have one cause."""
+    ships: str = ""
+    """A kernel file that is to be clproof's own, whatever CLPROOF_KERNEL_DIR holds."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from clproof.engine.devices.device import Device
 from clproof.engine.launch.runtime import has_int64
 from clproof.engine.opencl.trace import Step
-from clproof.harness.workarounds.builtins import conversions, floats, integers, others
+from clproof.engine.opencl.transport import Layer
+from clproof.harness.workarounds.builtins import conversions, floats, images, integers, others
 from clproof.harness.workarounds.builtins.overloads import Substitute
 from clproof.harness.workarounds.builtins.rewriting import library_for, rewritten
 from clproof.harness.workarounds.programs import Code, Rewriting, codes_of
@@ -15,7 +16,7 @@ from clproof.harness.workarounds.workaround import Workaround
 
 SUBSTITUTES = {
     substitute.avoids: substitute
-    for module in (floats, integers, conversions, others)
+    for module in (floats, integers, conversions, others, images)
     for substitute in module.SUBSTITUTES
 }
 _WITHOUT_SUBSTITUTE = re.compile(
@@ -30,7 +31,9 @@ _LATER = re.compile(r"-cl-std=CL[2-9]")
 class _Substituting:
     avoids: str
 
-    def __call__(self) -> Rewriting:
+    def __call__(self) -> Layer:
+        if self.avoids in images.NAMES:
+            return images.TwinImages(self.avoids)
         return Rewriting(source=self._rewritten)
 
     def _rewritten(self, source: str, options: str) -> str:
@@ -52,7 +55,7 @@ def workarounds_for(steps: Sequence[Step], device: Device) -> list[Workaround]:
 
 
 def avoided_by(subject: str, variant: str) -> str:
-    """The built-in that a finding of the math suite is about. Empty if it is about no single one."""
+    """The built-in that a finding of the math suite is about. Empty if it is no single one."""
     if subject == "convert" and (kinds := _KINDS.match(variant)):
         return conversions.conversion_name(*kinds.groups())
     return subject if subject in SUBSTITUTES or _WITHOUT_SUBSTITUTE.fullmatch(subject) else ""
@@ -63,6 +66,8 @@ def _serves(substitute: Substitute, code: Code, device: Device) -> bool:
     if not (names := code.calls.intersection(substitute.names)):
         return False
     if avoids in (others.ONLY_BEFORE_2 if _LATER.search(code.options) else others.ONLY_FROM_2):
+        return False
+    if avoids in images.NAMES and not images.takes_twins(avoids, code):
         return False
     if avoids.startswith("convert half") and "cl_khr_fp16" not in code.text:
         return False
