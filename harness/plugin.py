@@ -3,7 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 from math import inf
 from typing import Any, NoReturn
 
@@ -26,7 +27,8 @@ from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.prover import Prover
 from clproof.harness.results.known import known_defects
 from clproof.harness.results.record import Status, TestRecord
-from clproof.harness.run.controller import Controller, Parcel
+from clproof.harness.run.controller import Controller, News, Parcel
+from clproof.harness.search.confirm import Confirmed
 
 _PROVER = pytest.StashKey[Prover]()
 _SKIPPED_AS = pytest.StashKey[Status]()
@@ -41,8 +43,9 @@ def install(config: pytest.Config) -> None:
     set_hypothesis_home_dir(cache_dir() / "hypothesis")
     if hasattr(config, "workerinput"):
         settings = msgspec.json.decode(config.workerinput["clproof"], type=Settings)
+        announce = config.workerinput["clproof_news"].send
     elif given := [plugin for plugin in plugins.get_plugins() if isinstance(plugin, Controller)]:
-        settings = given[0].settings_for(0)
+        settings, announce = given[0].settings_for(0), partial(given[0].announce, 0)
     else:
         try:
             controller = Controller(_plain_settings())
@@ -50,8 +53,8 @@ def install(config: pytest.Config) -> None:
             status = Exit.NO_DEVICE if isinstance(error, DeviceError) else Exit.USAGE
             pytest.exit(printable(str(error)), status)
         plugins.register(controller)
-        settings = controller.settings_for(0)
-    plugins.register(Runner(settings), "clproof")
+        settings, announce = controller.settings_for(0), partial(controller.announce, 0)
+    plugins.register(Runner(settings, announce), "clproof")
 
 
 def _plain_settings() -> Settings:
@@ -66,8 +69,8 @@ def _plain_settings() -> Settings:
 class Runner:
     """Keeps one supervisor, and sends each test's record to the controller on the test's report."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, announce: Callable[[bytes], None]) -> None:
+        self._settings, self._announce = settings, announce
         self._defects = [d for d in known_defects() if d.name in (settings.defects or ())]
         self._supervisor: Supervisor | None = None
         self._deadline = time.monotonic() + (inf if settings.budget is None else settings.budget)
@@ -85,8 +88,15 @@ class Runner:
         if item.get_closest_marker("heavy") and self._supervisor.device.simulated:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))
-        item.stash[_PROVER] = Prover(self._supervisor, settings, record, scope_of(record.name))
-        return item.stash[_PROVER]
+        prover = Prover(self._supervisor, settings, record, scope_of(record.name))
+        prover.on_confirmed = partial(self._confirmed, record.name)
+        item.stash[_PROVER] = prover
+        return prover
+
+    def _confirmed(self, test: str, name: str, confirmed: Confirmed) -> None:
+        failure, flaky = confirmed.failure, confirmed.hits < confirmed.tries
+        news = News(test, name, failure.signature, printable(failure.detail), flaky)
+        self._announce(msgspec.msgpack.encode(news))
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "defect" in metafunc.fixturenames:

@@ -78,6 +78,7 @@ def test_two_boards_give_the_tests_of_a_local_run_although_one_is_lost(local, tm
         "steady"
     ]
     assert "doomed, device embedded was lost" in done.stdout
+    assert done.stdout.count(f"  found: {FINDING}: ") == 1
     assert junit_in(tmp_path)["stayed-up[doomed, device embedded]"].find("skipped") is not None
     home, there = (f / "clproof-results/findings" / FINDING for f in (tmp_path, local[1]))
     assert (home / "arrays.npz").read_bytes() == (there / "arrays.npz").read_bytes()

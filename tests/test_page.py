@@ -120,17 +120,19 @@ def _full():
     return run_of(finding, TestRecord("models/net", drift=drift), fingerprint)
 
 
-def test_the_page_shows_the_verdicts_first_and_then_the_evidence():
+def test_the_page_shows_the_uses_first_and_then_the_causes():
     page = Page(render_page(_full()))
-    parts = ("FAILED", "Verdicts", "allowed error that each op", "float mad", "First to overflow")
-    places = [page.text.index(part) for part in (*parts, "without optimisation")]
+    parts = ("FAILED", "Uses of", "Verdicts", "without optimisation", "allowed error that each op")
+    places = [page.text.index(part) for part in (*parts, "float mad", "First to overflow")]
     assert places == sorted(places)
     wrong = [(a["x"], a["y"], a["width"]) for a in page.of_class("bad") if a["height"] == "1"]
     assert wrong == [("2", "0", "2"), ("0", "1", "1")]
     assert [bar["height"] for bar in page.of_class("bar")] == [f"{200 * 5 / 9:.1f}"]
     ids = {attributes.get("id") for _, attributes in page.elements}
     links = {attributes["href"] for _, attributes in page.elements if "href" in attributes}
-    assert (links, name_of("A") in ids) == ({f"#{name_of('A')}", f"findings/{name_of('A')}/"}, True)
+    folder = f"findings/{name_of('A')}/"
+    assert links >= {f"#{name_of('A')}", folder, f"{folder}bug-report.md"}
+    assert {link[1:] for link in links if link.startswith("#")} <= ids
 
 
 def test_a_browser_shows_the_page_without_asking_for_anything(tmp_path):

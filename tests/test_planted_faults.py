@@ -62,6 +62,17 @@ class TestOneRunWithFaults:
         assert results_in(folder).run.device.name in last
         assert all(name in done.stdout for name in results_in(folder).findings())
 
+    def test_each_finding_is_shown_once_before_the_summary(self, faulty):
+        folder, done = faulty
+        live = done.stdout.partition("\nUses")[0].splitlines()
+        names = [line.split(": ")[1] for line in live if line.startswith("  found: ")]
+        assert sorted(names) == list(results_in(folder).findings())
+
+    def test_no_bug_report_has_a_path_of_the_users(self, faulty):
+        texts = [path.read_text() for path in faulty[0].rglob("bug-report.md")]
+        assert texts
+        assert not [text for text in texts if faulty[0].name in text or "/tmp/" in text]
+
     def test_the_other_tests_still_run(self, faulty):
         cases = junit_in(faulty[0])
         for name in ("generated[Sigmoid-fp32-buffer]", "generated[Unsqueeze-fp32-buffer]"):

@@ -20,6 +20,10 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def cut(line: str, most: int) -> str:
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
 def slug(*parts: str) -> str:
     """A name that is safe as a file name and in a shell."""
     name = "-".join(

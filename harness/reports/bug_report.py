@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from clproof.harness.core.outcome import HANG
-from clproof.harness.core.text import counted, one_line
+from clproof.harness.core.text import counted, cut
 from clproof.harness.reports import wording
 from clproof.harness.reports.markdown import block, code, prose
 from clproof.harness.reports.redaction import Redactor
@@ -16,7 +16,7 @@ from clproof.harness.results.record import Finding, RunRecord
 _KERNEL_FILE = "kernel.cl"
 _BUILD_AND_RUN = f"cc {SOURCE_FILE} -lOpenCL -lm && ./a.out"
 _GOT_AND_DUE = re.compile(r"(.*?); (?:allowed|due): (.*?)( \([\d,]+ of [^()]* wrong\))?")
-_MAX_TITLE, _MAX_LINE = 120, 300
+_MAX_TITLE, _MAX_LINE, _MAX_READ, _MAX_KERNEL = 120, 300, 3000, 20_000
 _MAX_KERNEL_LINES, _MAX_LINES, _MAX_OTHERS = 120, 20, 8
 
 
@@ -39,7 +39,7 @@ class BugReport:
 
     def _head(self) -> Iterator[str]:
         cause, run, device = self._cause, self._run, self._run.device
-        title = _cut(one_line(self._redactor.text(cause.title)), _MAX_TITLE)
+        title = self._line(cause.title, _MAX_TITLE)
         yield f"# {cause.severity.capitalize()}: {prose(title)}"
         verdict = wording.verdict(cause.verdict, run)
         facts = {
@@ -63,16 +63,17 @@ class BugReport:
 
     def _rule(self) -> Iterator[str]:
         finding = self._finding
-        expected, got = _expected_and_got(finding)
+        expected, got, notes = _expected_and_got(finding)
+        rows = [("Expected:", expected), ("Got:", got), *[("Note:", notes)] * bool(notes)]
         yield "## Expected and got"
         yield f"**Rule:** {self._prose(finding.statement)}"
-        yield self._block(wording.table([("Expected:", expected), ("Got:", got)]))
+        yield self._block(wording.table(rows))
 
     def _kernel(self) -> Iterator[str]:
         if source := self._files.get(_KERNEL_FILE):
             yield "## Kernel"
             text = self._redactor.code(source.decode(errors="replace"))
-            yield block(_first_lines(text, _MAX_KERNEL_LINES), "c")
+            yield block(cut("\n".join(_first_lines(text, _MAX_KERNEL_LINES)), _MAX_KERNEL), "c")
         else:
             yield "## Case"
             yield self._block(self._finding.case, 2 * _MAX_LINES)
@@ -80,15 +81,13 @@ class BugReport:
             yield f"Build options: {', '.join(map(self._code, options[:3]))}"
 
     def _commands(self) -> Iterator[str]:
-        device = self._run.device
-        commands = [_BUILD_AND_RUN + f" {shlex.quote(device.name)}" * bool(device.name)]
+        name, options = self._run.device.name, wording.replay_options(self._run)
+        commands = [_BUILD_AND_RUN + self._arguments([name] * bool(name))]
         commands *= SOURCE_FILE in self._files
-        commands.append(
-            f"clproof {shlex.join(['replay', '.', *wording.replay_options(self._run)])}"
-        )
+        commands.append(f"clproof replay .{self._arguments(options)}")
         yield "## To reproduce"
         yield "In the finding's folder, which goes with this report:"
-        yield block(self._redactor.text("\n".join(commands)), "sh")
+        yield block("\n".join(commands), "sh")
         if label := self._finding.reproducer:
             yield f"{SOURCE_FILE}: {self._prose(label)}"
 
@@ -97,8 +96,8 @@ class BugReport:
         if finding.evidence or finding.output or finding.log:
             yield "## Evidence"
         if finding.evidence:
-            rows = [(self._redactor.text(tried), result) for tried, result in finding.evidence]
-            yield self._block(wording.table(rows), 2 * _MAX_LINES)
+            rows = finding.evidence[: 2 * _MAX_LINES]
+            yield "\n".join(f"- **{self._prose(a)}:** {self._prose(b)}" for a, b in rows)
         for label, text in ("Printed:", finding.output), ("The machine's log:", finding.log):
             if text:
                 yield label
@@ -115,36 +114,39 @@ class BugReport:
         more = len(others) - len(lines)
         yield "\n".join(lines + [f"- and {more:,} more"] * bool(more))
 
+    def _arguments(self, words: list[str]) -> str:
+        return "".join(f" {shlex.quote(self._line(word))}" for word in words)
+
     def _code(self, text: str) -> str:
-        return code(_cut(self._redactor.text(text), _MAX_LINE))
+        return code(self._line(text))
 
     def _prose(self, text: str) -> str:
-        return prose(self._redactor.text(text))
+        return prose(self._line(text, 3 * _MAX_LINE))
 
     def _block(self, text: str, most: int = _MAX_LINES) -> str:
-        lines = self._redactor.text(text).splitlines()
-        return block(_first_lines("\n".join(_cut(line, _MAX_LINE) for line in lines), most))
+        return block("\n".join(map(self._line, _first_lines(text, most))))
+
+    def _line(self, text: str, most: int = _MAX_LINE) -> str:
+        # Cut after redaction, since half a name would not be known.
+        return cut(self._redactor.text(text[:_MAX_READ]), most)
 
 
-def _expected_and_got(finding: Finding) -> tuple[str, str]:
-    first, *rest = finding.detail.splitlines() or [""]
-    if parts := _GOT_AND_DUE.fullmatch(first):
-        return parts[2], "\n".join([parts[1] + (parts[3] or ""), *rest])
+def _expected_and_got(finding: Finding) -> tuple[str, str, str]:
+    """And the rest of the detail. Only the layout depends on how that is worded."""
+    got, _, notes = finding.detail.partition("\n")
+    if parts := _GOT_AND_DUE.fullmatch(got):
+        return parts[2], parts[1] + (parts[3] or ""), notes
     if finding.rule == HANG.name:
-        return "every call returns", finding.detail
+        return "every call returns", got, notes
     if finding.rule.startswith("CL_"):
-        return "CL_SUCCESS", finding.detail
+        return "CL_SUCCESS", got, notes
     if finding.rule.startswith("SIG"):
-        return "the process lives on", finding.detail
-    return "what the rule says", finding.detail
+        return "the process lives on", got, notes
+    return "what the rule says", finding.detail, ""
 
 
-def _cut(line: str, most: int) -> str:
-    return line if len(line) <= most else f"{line[: most - 3]}..."
-
-
-def _first_lines(text: str, most: int) -> str:
+def _first_lines(text: str, most: int) -> list[str]:
     lines = text.splitlines()
     if len(lines) > most:
         lines[most:] = [f"... ({counted(len(lines) - most, 'more line')})"]
-    return "\n".join(lines)
+    return lines

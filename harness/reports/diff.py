@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from clproof.harness.core.severity import Severity
+from clproof.harness.results.causes import causes
 from clproof.harness.results.record import FINGERPRINT_TEST, Drift, Results, TestRecord
 
 _GROWTH = 2.0
@@ -25,6 +27,8 @@ class Change(NamedTuple):
     kind: str
     name: str
     detail: str
+    severity: Severity | None = None
+    """Of its cause, if it is a finding or a known defect."""
 
 
 class _Fault(NamedTuple):
@@ -32,6 +36,7 @@ class _Fault(NamedTuple):
 
     headline: str
     flaky: bool
+    severity: Severity
     tests: set[str]
 
 
@@ -42,14 +47,16 @@ def changes(old: Results, new: Results) -> Iterator[Change]:
         if name not in old_faults:
             luck = " (it does not show in every run, so it may be older)" * fault.flaky
             if any(_ran(before.get(test)) for test in fault.tests):
-                yield Change(BROKE, name, fault.headline + luck)
+                yield Change(BROKE, name, fault.headline + luck, fault.severity)
             else:
-                yield Change(NOT_COMPARED, name, f"only in the new: {fault.headline}")
+                yield Change(
+                    NOT_COMPARED, name, f"only in the new: {fault.headline}", fault.severity
+                )
     for name, fault in old_faults.items():
         if name not in new_faults and any(_ran(after.get(test)) for test in fault.tests):
-            yield Change(FLAKY if fault.flaky else FIXED, name, fault.headline)
+            yield Change(FLAKY if fault.flaky else FIXED, name, fault.headline, fault.severity)
         elif name not in new_faults:
-            yield Change(NOT_COMPARED, name, f"only in the old: {fault.headline}")
+            yield Change(NOT_COMPARED, name, f"only in the old: {fault.headline}", fault.severity)
     # A share that counts rounding would seem to have grown beside one that does not.
     inflated = any(r.net_shares for r in old.runs) and not all(r.net_shares for r in new.runs)
     for name in sorted(before.keys() & after.keys()):
@@ -62,13 +69,14 @@ def _ran(test: TestRecord | None) -> bool:
 
 
 def _faults(results: Results) -> dict[str, _Fault]:
-    faults = {
-        name: _Fault(finding.headline, finding.flaky or finding.rare, set())
-        for name, (finding, _) in results.findings().items()
-    }
-    for name, (known, _) in results.known().items():
-        if known.seen:
-            faults[f"known[{name}]"] = _Fault(known.title, False, set())
+    """In the order of their causes."""
+    faults = {}
+    for cause in causes(results):
+        if cause.defect:
+            faults[f"known[{cause.name}]"] = _Fault(cause.title, False, cause.severity, set())
+        for name, (finding, _) in cause.findings.items():
+            flaky = finding.flaky or finding.rare
+            faults[name] = _Fault(finding.headline, flaky, cause.severity, set())
     for test in results.tests:
         known_names = (f"known[{name}]" for name, known in test.known.items() if known.seen)
         for name in (*(finding.name for finding in test.findings), *known_names):

@@ -8,6 +8,7 @@ from junit_xml import TestCase, TestSuite
 from clproof.harness.core.text import printable
 from clproof.harness.reports import wording
 from clproof.harness.results.baseline import absences
+from clproof.harness.results.causes import Cause, causes
 from clproof.harness.results.record import Finding, Results, RunRecord, TestRecord
 
 _COUNTS = ("tests", "failures", "errors")
@@ -17,8 +18,9 @@ def render_junit(results: Results) -> bytes:
     """With devices of several models, each has its own suites, named as in `ops@Mali-G610`."""
     title = f"{wording.untested(wording.problems(results))}clproof on {wording.devices(results)}"
     root = ElementTree.Element("testsuites", name=title)
+    found = causes(results)
     for tag, own in results.by_device().items():
-        for name, cases in sorted(_cases_by_suite(own, tag).items()):
+        for name, cases in _cases_by_suite(own, tag, [c for c in found if c.tag == tag]).items():
             root.append(_suite(name + tag, cases, own))
     if cases := _cases_of_the_run(results):
         root.append(_suite("clproof", cases, results))
@@ -47,20 +49,32 @@ def _suite(name: str, cases: list[TestCase], results: Results) -> ElementTree.El
     return suite
 
 
-def _cases_by_suite(results: Results, tag: str) -> dict[str, list[TestCase]]:
-    """Each finding and each known defect is a testcase; the test that it stands for gives way."""
+def _cases_by_suite(results: Results, tag: str, found: list[Cause]) -> dict[str, list[TestCase]]:
+    """Each finding and each known defect is a testcase; the test that it stands for gives way.
+
+    Those come first, in the order of their causes, and so do the suites that have any.
+    """
     suites = defaultdict(list)
+    findings, defects = results.findings(), results.known()
+    for cause in found:
+        if cause.defect:
+            name = cause.name.removesuffix(tag)
+            case = TestCase(f"known[{name}]", stdout=wording.known_text(name, cause.defect))
+            fields = {"Rule": cause.defect.rule, "Cause": wording.cause_text(cause)}
+            text = wording.labelled(fields | {"Instead": cause.workaround})
+            case.add_skipped_info(f"known defect: {cause.title}", text)
+            suites[defects[name][1].suite].append(case)
+        for name in cause.findings:
+            finding, test = findings[name.removesuffix(tag)]
+            suites[test.suite].append(_finding_case(name, finding, test, results, cause))
     for test in results.worst_tests().values():
         rechecks = test.status == "passed" and test.name.startswith(f"{test.suite}/known[")
         if not (test.status == "failed" and test.findings) and not rechecks:
             suites[test.suite].append(_test_case(test, results))
-    for name, (known, test) in results.known().items():
-        case = TestCase(f"known[{name}]", stdout=wording.known_text(name, known))
-        if known.seen:
-            case.add_skipped_info(f"known defect: {known.title}", known.rule)
-        suites[test.suite].append(case)
-    for name, (finding, test) in results.findings().items():
-        suites[test.suite].append(_finding_case(name + tag, finding, test, results))
+    for name, (known, test) in defects.items():
+        if not known.seen:
+            text = wording.known_text(name, known)
+            suites[test.suite].append(TestCase(f"known[{name}]", stdout=text))
     for absence in absences(results):
         if absence.fate == "fixed":
             suites[absence.suite].append(TestCase(absence.finding, stdout=str(absence)))
@@ -102,11 +116,13 @@ def _test_case(test: TestRecord, results: Results) -> TestCase:
     return case
 
 
-def _finding_case(folder: str, finding: Finding, test: TestRecord, results: Results) -> TestCase:
+def _finding_case(
+    folder: str, finding: Finding, test: TestRecord, results: Results, cause: Cause
+) -> TestCase:
     seconds = test.seconds / len(test.findings) if test.status == "failed" else None
     case = TestCase(finding.name, None, seconds, _summary(test, results))
     headline = finding.headline
-    text = wording.finding_text(folder, finding, test, results.run_of(test))
+    text = wording.finding_text(folder, finding, test, results.run_of(test), cause)
     match results.standing(finding, test):
         case "known":
             case.add_skipped_info(f"known from the baseline: {headline}", text)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,9 +13,12 @@ from markupsafe import Markup
 
 from clproof.harness.core.text import counted, printable
 from clproof.harness.reports import wording
+from clproof.harness.reports.uses_table import grounds
 from clproof.harness.reports.watched import watch_fields
 from clproof.harness.results.baseline import absences
+from clproof.harness.results.causes import causes
 from clproof.harness.results.record import FINGERPRINT_TEST, Drift, Results, TestRecord
+from clproof.harness.results.uses import of_no_use, uses
 
 _PRECISIONS = ("fp32", "fp16", "fp16-native")
 _LAYOUTS = ("buffer", "image")
@@ -43,12 +46,13 @@ class OpMap:
 
 
 def render_page(results: Results) -> str:
-    new = results.findings_that_are("new")
+    found = causes(results)
     return _template().render(
         results=results,
         devices=results.by_device(),
-        new=dict(sorted(new.items(), key=lambda item: item[1][0].verdict)),
-        verdicts=Counter(finding.verdict for finding, _ in new.values()),
+        causes=found,
+        uses=uses(results),
+        of_no_use=of_no_use(found),
     )
 
 
@@ -76,8 +80,8 @@ def _cell(tests: Sequence[TestRecord], results: Results, tag: str) -> Cell:
         return Cell("✕", "new" if standing == "new" else "excused", title, name + tag)
     if any(test.status in ("failed", "broken", "no-device", "no-engine") for test in tests):
         return Cell("!", "trouble", title)
-    if any(known.seen for test in tests for known in test.known.values()):
-        return Cell("✕", "excused", title, f"known{tag}")
+    if met := [name for test in tests for name, known in test.known.items() if known.seen]:
+        return Cell("✕", "excused", title, f"cause-{met[0]}{tag}")
     if not (shares := [test.share for test in tests if test.status == "passed"]):
         return Cell("·" * bool(tests), "unrun", title)
     share = max(shares)
@@ -116,6 +120,7 @@ def _template() -> jinja2.Template:
         (files("clproof.harness.reports") / "page.html").read_text(encoding="utf-8"),
         globals={
             "wording": wording,
+            "grounds": grounds,
             "watch_fields": watch_fields,
             "counted": counted,
             "absences": absences,

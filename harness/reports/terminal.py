@@ -2,27 +2,40 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import PurePath
-from textwrap import indent
+from textwrap import indent, wrap
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from clproof.harness.core.errors import Exit
-from clproof.harness.core.text import counted, printable
+from clproof.harness.core.text import counted, cut, one_line, printable
 from clproof.harness.reports import wording
+from clproof.harness.reports.uses_table import use_rows
 from clproof.harness.reports.watched import gpu_unused, watch_fields
 from clproof.harness.results.baseline import absences
-from clproof.harness.results.record import JUNIT_FILE, PAGE_FILE, Results
+from clproof.harness.results.causes import Cause, causes
+from clproof.harness.results.record import JUNIT_FILE, PAGE_FILE, Results, Standing
+from clproof.harness.results.uses import uses
 
 _SECONDS_BETWEEN_LINES = 15
 _SECONDS_BETWEEN_TALLIES = 0.5
-_FINDINGS_IN_FULL = 5
+_CAUSES_IN_FULL = 5
+_OTHERS_SHOWN = 6
+_DEFECTS_SHOWN = 8
 _PICTURE_ROWS = 8
 _NOTES_SHOWN = 12
+_MAX_HEADLINE, _WRAP = 120, 88
+_NEWS = {
+    "new": ("found", "red"),
+    "flake": ("flake", "yellow"),
+    "known": ("in the baseline", ""),
+}
 
 
 class Screen:
@@ -34,6 +47,12 @@ class Screen:
         encoding = self._console.encoding
         shown = printable(text).encode(encoding, "backslashreplace").decode(encoding)
         self._console.print(Text(shown, style))
+
+    def confirmed(self, name: str, detail: str, standing: Standing = "new") -> None:
+        """Stays on the screen, above the bar."""
+        label, style = _NEWS[standing]
+        headline = cut(detail.partition("\n")[0], _MAX_HEADLINE)
+        self.say(f"  {label}: {name}: {headline}", style)
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[Results], None]]:
@@ -67,10 +86,12 @@ class Screen:
             yield update
 
     def summary(self, results: Results) -> None:
+        found = causes(results)
+        self._uses(results, found)
         self._watched(results)
-        self._known(results)
-        self._baseline(results)
-        self._findings(results)
+        self._new(results, [cause for cause in found if cause.standing == "new"])
+        self._baseline(results, found)
+        self._known(results, found)
         self._troubles(results)
         self.say()
         self._suites(results)
@@ -80,6 +101,7 @@ class Screen:
         seconds = f" in {results.end.seconds:.0f} s" if results.end else ""
         self.say(f"JUnit: {PurePath(run.out, JUNIT_FILE)}")
         self.say(f"Page:  {PurePath(run.out, PAGE_FILE)}")
+        self.say(f"JSON:  {PurePath(run.out, results.summary)}")
         if run.baseline or results.findings():
             self.say(f"Next baseline: {PurePath(run.out, results.next_baseline)}")
         untested = wording.untested(wording.problems(results))
@@ -88,6 +110,12 @@ class Screen:
             f"{untested}{wording.outcome(results)}: {tally}{seconds} on {devices}",
             "bold red" if status != Exit.CLEAN else "bold yellow" if untested else "bold green",
         )
+
+    def _uses(self, results: Results, found: Sequence[Cause]) -> None:
+        for tag, own in groupby(uses(results), lambda use: use.tag):
+            self.say()
+            for row in use_rows(list(own), [cause for cause in found if cause.tag == tag], tag):
+                self.say(*row)
 
     def _watched(self, results: Results) -> None:
         for number, run in enumerate(results.runs):
@@ -105,19 +133,40 @@ class Screen:
                 self.say("\nWhy no GPU was used:", "bold yellow")
                 self.say(indent(why, "  "))
 
-    def _known(self, results: Results) -> None:
-        if known := results.known():
-            self.say(
-                "\nKnown defects of this driver (--baseline none reports them in full):", "bold"
-            )
-        for name, (defect, _) in known.items():
-            self.say(f"  {wording.known_text(name, defect)}", "" if defect.seen else "yellow")
+    def _new(self, results: Results, new: Sequence[Cause]) -> None:
+        for number, cause in enumerate(new, 1):
+            name, (finding, test) = next(iter(cause.findings.items()))
+            title = f": {cut(one_line(cause.title), _MAX_HEADLINE)}"
+            title *= finding.headline not in cause.title
+            self.say(f"\nCause {number} of {len(new)}, {cause.severity}{title}", "bold")
+            self.say(name, "bold red")
+            fields = wording.finding_fields(name, finding, test, results.run_of(test))
+            replay = fields.pop("Replay")
+            if len(finding.wrong) > _PICTURE_ROWS:
+                fields["Where"] = f"drawn in {PAGE_FILE} and in the finding's folder"
+            if number > _CAUSES_IN_FULL:
+                fields = {"What": finding.headline, "Verdict": finding.verdict}
+            fields |= {
+                "Instead": cause.workaround,
+                "Also": _other_findings(results, cause),
+                "Report": str(PurePath(results.run.out, wording.bug_report_of(cause))),
+                "Replay": replay,
+            }
+            self.say(indent(wording.labelled(fields), "  "))
 
-    def _baseline(self, results: Results) -> None:
-        if listed := results.findings_that_are("known"):
+    def _baseline(self, results: Results, found: Sequence[Cause]) -> None:
+        if flakes := [cause for cause in found if cause.standing == "flake"]:
+            self.say("\nNew flakes, which do not fail a run that has a baseline:", "bold yellow")
+        for cause in flakes:
+            finding = cause.lead[0]
+            self.say(f"  {cause.name} ({wording.repeats(finding)}): {finding.headline}")
+            self._also(results, cause)
+        if listed := [cause for cause in found if cause.known and cause.findings]:
             self.say("\nIn the baseline, and still there:", "bold")
-        for name, (finding, _) in listed.items():
-            self.say(f"  {name}" + f" ({wording.repeats(finding)})" * finding.flaky)
+        for cause in listed:
+            finding = cause.lead[0]
+            self.say(f"  {cause.name}" + f" ({wording.repeats(finding)})" * finding.flaky)
+            self._also(results, cause)
         for tag, own in results.by_device().items():
             if absent := absences(own):
                 self.say(f"\nIn the baseline, and not seen{tag.replace('@', ' on ')}:", "bold")
@@ -126,21 +175,25 @@ class Screen:
                     self.say(f"  {absence}", "green" if absence.fate == "fixed" else "")
             if unchecked := sum(absence.fate == "unchecked" for absence in absent):
                 self.say(f"  {counted(unchecked, 'line')} that these tests do not check")
-        if flakes := results.findings_that_are("flake"):
-            self.say("\nNew flakes, which do not fail a run that has a baseline:", "bold yellow")
-        for name, (finding, _) in flakes.items():
-            self.say(f"  {name} ({wording.repeats(finding)}): {finding.headline}")
 
-    def _findings(self, results: Results) -> None:
-        for number, (name, (finding, test)) in enumerate(results.findings_that_are("new").items()):
-            self.say(f"\n{name}", "bold red")
-            fields = wording.finding_fields(name, finding, test, results.run_of(test))
-            if len(finding.wrong) > _PICTURE_ROWS:
-                fields["Where"] = f"drawn in {PAGE_FILE} and in the finding's folder"
-            if number >= _FINDINGS_IN_FULL:
-                brief = {"What": finding.headline, "Verdict": finding.verdict}
-                fields = brief | {"Replay": fields["Replay"]}
-            self.say(indent(wording.labelled(fields), "  "))
+    def _also(self, results: Results, cause: Cause) -> None:
+        if others := _other_findings(results, cause):
+            self.say(indent(wording.labelled({"Also": others}), "    "))
+
+    def _known(self, results: Results, found: Sequence[Cause]) -> None:
+        if known := results.known():
+            self.say(
+                "\nKnown defects of this driver (--baseline none reports them in full):", "bold"
+            )
+        shown = [(cause.name, cause.defect) for cause in found if cause.defect]
+        for name, defect in shown[:_DEFECTS_SHOWN]:
+            self.say(f"  {wording.known_text(name, defect)}")
+        if rest := Counter(defect.severity for _, defect in shown[_DEFECTS_SHOWN:]):
+            counts = ", ".join(f"{severity}: {count}" for severity, count in rest.items())
+            self.say(f"  and {rest.total()} more, in {PAGE_FILE} ({counts})")
+        for name, (defect, _) in known.items():
+            if not defect.seen:
+                self.say(f"  {wording.known_text(name, defect)}", "yellow")
 
     def _troubles(self, results: Results) -> None:
         for cause, tests in wording.troubles(results).items():
@@ -168,3 +221,14 @@ class Screen:
             counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
             cases = counted(sum(test.cases for test in tests), "case")
             self.say(f"  {suite:<{width}} {cases:>13}   {counts}")
+
+
+def _other_findings(results: Results, cause: Cause) -> str:
+    """Those that fail the run come first."""
+    _, *names = cause.findings
+    names.sort(key=lambda name: results.standing(*cause.findings[name]) != "new")
+    shown = ", ".join(names[:_OTHERS_SHOWN])
+    lines = wrap(shown, _WRAP, break_long_words=False, break_on_hyphens=False)
+    if more := len(names[_OTHERS_SHOWN:]):
+        lines.append(f"and {more:,} more, in {PAGE_FILE}")
+    return "\n".join(lines + [f"({cause.link})"] * bool(cause.link))

@@ -13,7 +13,7 @@ from clproof.harness.core.outcome import Placement
 from clproof.harness.core.settings import DEFAULT_TIMEOUT
 from clproof.harness.core.text import counted, one_line
 from clproof.harness.reports.watched import gpu_unused, watch_fields
-from clproof.harness.results.causes import Cause
+from clproof.harness.results.causes import Cause, causes
 from clproof.harness.results.record import (
     BUG_REPORT_FILE,
     FINDINGS_FOLDER,
@@ -96,12 +96,12 @@ def outcome(results: Results) -> str:
 
 
 def tally(results: Results) -> str:
-    noun = "new finding" if any(run.baseline for run in results.runs) else "finding"
+    new = "new " * any(run.baseline for run in results.runs)
     calls = [run.watched.calls for run in results.runs if run.watched]
     cases = sum(test.cases for test in results.tests if not results.run_of(test).watched)
     parts = [counted(cases, "case")] * (len(calls) < len(results.runs))
     parts += [counted(sum(calls), "call")] * bool(calls)
-    parts.append(counted(len(results.findings_that_are("new")), noun))
+    parts.append(counted(len(results.findings_that_are("new")), f"{new}finding"))
     if any(run.watched and run.watched.unseen for run in results.runs):
         parts.append("not all of the program seen")
     if flakes := len(results.findings_that_are("flake")):
@@ -112,6 +112,8 @@ def tally(results: Results) -> str:
         parts.append(counted(known, "known defect"))
     if left := results.count("out-of-time"):
         parts.append(f"{counted(left, 'test')} left out for lack of time")
+    if count := sum(cause.standing == "new" for cause in causes(results)):
+        parts.append(counted(count, f"{new}cause"))
     return ", ".join(parts)
 
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -13,13 +14,14 @@ from msgspec.structs import replace
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.cases.readiness import require_compatible
 from clproof.harness.core.budget import case_memory
+from clproof.harness.core.case import Signature
 from clproof.harness.core.errors import Exit, InputError
 from clproof.harness.core.settings import Settings
 from clproof.harness.core.suites import report_name
 from clproof.harness.core.text import printable
 from clproof.harness.reports import wording
 from clproof.harness.results.known import known_defects
-from clproof.harness.results.record import LossRecord, Model, Results, TestRecord
+from clproof.harness.results.record import LossRecord, Model, Results, Standing, TestRecord
 from clproof.harness.run.gateways import examine_remotes
 from clproof.harness.run.order import Order
 from clproof.harness.run.recorder import Recorder
@@ -34,6 +36,16 @@ class Parcel(msgspec.Struct):
 
     record: TestRecord
     files: dict[str, dict[str, bytes]]
+
+
+class News(msgspec.Struct):
+    """A finding that has been confirmed, and whose triage has only begun."""
+
+    test: str
+    name: str
+    signature: Signature
+    detail: str
+    flaky: bool
 
 
 def target_of(node: Any) -> int:
@@ -52,9 +64,12 @@ class Controller:
         self.recorder = Recorder(settings, order, self.targets)
         self.recorder.losses += absent
         self.on_progress: Callable[[Results], None] = lambda results: None
+        self.on_confirmed: Callable[[str, str, Standing], None] = lambda name, detail, _: None
+        """Gets a name, the detail and the standing. It may be called in another thread."""
         self.errors: list[str] = []
         self._interrupted = self._dry_run = False
         self._planned: dict[Model, int] = {}
+        self._announced: set[tuple[str, Model]] = set()
 
     @property
     def devices(self) -> str:
@@ -95,6 +110,22 @@ class Controller:
         # Outside a farm, pytest's own -n has the last word.
         workers = self.targets[number].workers if in_farm else node.workerinput["workercount"]
         node.workerinput["clproof"] = msgspec.json.encode(self.settings_for(number, workers))
+        # xdist's own channel takes only what pytest would show or count.
+        node.workerinput["clproof_news"] = channel = node.gateway.newchannel()
+        channel.setcallback(partial(self.announce, number))
+
+    def announce(self, number: int, encoded: bytes) -> None:
+        news, run = msgspec.msgpack.decode(encoded, type=News), self.recorder.drafts[number]
+        if (news.name, run.device.model) in self._announced:
+            return
+        self._announced.add((news.name, run.device.model))
+        standing = run.standing(news.test, news.name, news.signature, flaky=news.flaky)
+        alike = all(target.record.model == run.device.model for target in self.targets)
+        # An exception would end the test or the gateway's thread. rich exits if nobody reads.
+        with suppress(OSError, SystemExit):
+            self.on_confirmed(
+                news.name + f" on {run.device.name}" * (not alike), news.detail, standing
+            )
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._planned[self.targets[0].record.model] = len(session.items)

@@ -41,7 +41,9 @@ class Recorder:
         self.results: Results | None = None
         self.losses: list[LossRecord] = []
         self._settings, self._order, self._targets = settings, order, targets
-        record.require_storable(*(self._run_record(target, "", 0) for target in targets))
+        self.drafts = [self._run_record(target, "", 0) for target in targets]
+        """Each target's line of the record, as far as it is known before the run begins."""
+        record.require_storable(*self.drafts)
         if sum(target.workers for target in targets) > 1:
             # xdist sends it to each worker.
             record.require_storable(str(Path.cwd()))

@@ -39,6 +39,7 @@ def run_suites(settings: Settings, order: Order) -> Exit:
         with ExitStack() as stack:
             if not selection.pytest_arguments:
                 controller.on_progress = stack.enter_context(screen.progress())
+                controller.on_confirmed = screen.confirmed
                 stack.enter_context(redirect_stdout(log))
                 stack.enter_context(redirect_stderr(log))
             status = _run_pytest(controller, selection)

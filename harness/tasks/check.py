@@ -69,6 +69,7 @@ def check(
     try:
         with Supervisor(device, settings.timeout, defects, engine=settings.engine) as supervisor:
             prover = Prover(supervisor, settings, record, "check")
+            prover.on_confirmed = lambda name, found: screen.confirmed(name, found.failure.detail)
             judgement = None if engine else check_model(prover, case)
             if engine:
                 ThirdPartyCheck(prover, case, engine).show(screen)

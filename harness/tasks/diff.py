@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from clproof.harness.core.errors import Exit, InputError
+from clproof.harness.core.severity import SEVERITIES
 from clproof.harness.core.text import counted, one_line
 from clproof.harness.reports import wording
 from clproof.harness.reports.diff import (
@@ -25,6 +26,7 @@ from clproof.harness.tasks.report import load
 
 _OF_FAULTS = (BROKE, FIXED, FLAKY, NOT_COMPARED)
 _OF_TESTS = (STOPPED, STARTED, ERROR_GREW, DRIFT_GREW, TIME_GREW, FINGERPRINT)
+_ORDER = (*SEVERITIES, None)
 
 
 def diff(old_path: Path, new_path: Path) -> Exit:
@@ -48,13 +50,14 @@ def diff(old_path: Path, new_path: Path) -> Exit:
         if len({run.net_shares for run in (*old.runs, *new.runs)}) > 1:
             screen.say("An older clproof counted rounding as error, so growth may go unseen.")
         by_kind = defaultdict(list)
-        for change in changes(old, new):
+        for change in sorted(changes(old, new), key=lambda c: _ORDER.index(c.severity)):
             by_kind[change.kind].append(change)
         for kind in (*_OF_FAULTS, *_OF_TESTS):
             if by_kind[kind]:
                 screen.say(f"\n{kind}:", {BROKE: "bold red", FIXED: "bold green"}.get(kind, "bold"))
             for change in by_kind[kind]:
-                screen.say(f"  {one_line(change.name)}: {one_line(change.detail)}")
+                severity = f" [{change.severity}]" if change.severity else ""
+                screen.say(f"  {one_line(change.name)}: {one_line(change.detail)}{severity}")
         broke += len(by_kind[BROKE])
         tally = f"{len(by_kind[BROKE])} broke, {len(by_kind[FIXED])} fixed"
         screen.say(f"\n{tally}, in {counted(len(common), 'test')} that both have", "bold")
