@@ -123,6 +123,34 @@ def test_triggers_are_taken_out_until_the_failure_vanishes(faults, known, report
     assert outcome.leads == leads
 
 
+def _with_suspects(failing):
+    """`failing` gives the suspected parts for each rule that is broken."""
+    outcome = Outcome(Breadcrumbs())
+    for rule, parts in failing.items():
+        signature, fatal = Signature("kernel", "launch", rule), rule.startswith("SIG")
+        outcome.failures[signature] = Failure(signature, "", "", "driver", fatal, Breadcrumbs(), "")
+        outcome.suspects[signature] = [Suspect(part.upper(), part) for part in parts]
+    return outcome
+
+
+def test_only_a_defect_that_covers_a_failure_excuses_it():
+    def run(case):
+        return _with_suspects({"new": "a", "wrong": "b"} if "b" in case else {})
+
+    excuse(case := Parts("ab"), outcome := run(case), run)
+    assert list(outcome.known) == ["B"]
+    assert [signature.rule for signature in outcome.failures] == ["new"]
+
+
+def test_a_crash_is_not_laid_to_the_one_that_lay_behind_it():
+    def run(case):
+        first = {"SIGABRT": "a"} if "a" in case else {"SIGSEGV": "b"}
+        return _with_suspects(first if case else {})
+
+    excuse(case := Parts("ab"), outcome := run(case), run)
+    assert list(outcome.known) == ["A"]
+
+
 def test_a_rerun_that_the_device_refuses_is_no_evidence():
     outcome = _outcome(case := Parts("a"), {"a": "wrong"})
     excuse(case, outcome, lambda rerun: Outcome(Breadcrumbs(), unsupported="too large"))

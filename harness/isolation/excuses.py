@@ -30,19 +30,23 @@ def _cause(
 ) -> Suspect | None:
     """One case may meet several defects, so each trigger that has been taken out stays out."""
     suspects: Iterable[Suspect] = outcome.suspects[signature]
+    cause, shows = None, True
     for _ in range(_MAX_RERUNS):
         suspect = next((each for each in suspects if may_be_excused(case, [each])), None)
         if suspect is None:
             break
+        cause = suspect if shows else cause
         case = case.without(suspect.trigger)
         rerun = run(case)
         if rerun.unsupported:
             break
+        if shows := signature in rerun.failures:
+            # The suspects of another failure in the same case cannot explain this one.
+            suspects = rerun.suspects.get(signature, ())
+            continue
         suspects = dict.fromkeys(chain(*rerun.suspects.values()))
         # A crash that may be another known defect says nothing yet of the first failure.
-        if signature not in rerun.failures and not (rerun.fatal and may_be_excused(case, suspects)):
+        if not (rerun.fatal and may_be_excused(case, suspects)):
             outcome.leads += [case] if rerun.failures else []
-            return suspect
-        if signature in rerun.failures and signature not in rerun.suspects:
-            break
+            return cause
     return None
