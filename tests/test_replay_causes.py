@@ -117,6 +117,16 @@ def test_what_counts_as_the_same_failure(outcome, expected, state):
     assert _state(lambda *_: outcome, **expected) == state
 
 
+def test_what_a_known_defect_hides_is_looked_at():
+    excused = _failed("wrong", known="old")
+    excused.leads.append("without its trigger")
+    expected = Expectation(frozenset([OWN]), met={"old"})
+    for hidden, state in ("SIGSEGV", "still shows"), ("other", "fails in another way"):
+        supervisor = _Scripted(None)
+        supervisor.run = lambda case, known_hangs, h=hidden: _failed(h) if case else excused
+        assert recheck(supervisor, [None], expected, afresh=True).state == state
+
+
 @pytest.fixture
 def replayed(monkeypatch, sound, tmp_path, capsys):
     """Replays made-up results. `answers` are by op or defect, and all else passes."""

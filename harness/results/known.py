@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from math import inf
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import msgspec
 
@@ -17,6 +17,9 @@ from clproof.harness.core.outcome import HANG, Suspect
 from clproof.harness.core.severity import Severity, severity_of, worst
 from clproof.harness.core.suites import package_folder
 from clproof.harness.core.uses import USES
+
+if TYPE_CHECKING:
+    from clproof.harness.results.record import DeviceRecord
 
 Effect: TypeAlias = Literal["wrong-result", "crash", "refusal", "missing-check"]
 """The worst that a defect does to a valid program; a hang counts as a crash. A defect that only an
@@ -126,7 +129,7 @@ class Defect(_Table, frozen=True):
     def folder(self) -> Path:
         return _root() / self.name
 
-    def applies_to(self, device: Device) -> bool:
+    def applies_to(self, device: "Device | DeviceRecord") -> bool:
         return any(
             driver.platform == device.platform
             and fnmatchcase(device.name, driver.device)

@@ -131,7 +131,13 @@ def _try(supervisor: Supervisor, cases: Sequence[Case], expected: Expectation) -
             return Answer("not tried", outcome.unsupported)
         if outcome.fatal:
             break
-    for failure in outcome.failures.values():
+    failures = list(outcome.failures.values())
+    # A known defect has explained a failure, and the case without its trigger may have another.
+    for lead in () if expected.defect else outcome.leads:
+        if failure := expected.shown_in(further := supervisor.run(lead, known_hangs=hangs)):
+            return Answer("still shows", failure.detail)
+        failures += further.failures.values()
+    for failure in failures:
         if failure.fatal or failure.signature not in expected.baseline:
             return Answer("fails in another way", failure.detail)
     for name, failure in outcome.known.items():
