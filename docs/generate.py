@@ -10,6 +10,7 @@ from textwrap import fill
 from clproof.conformance.strategies import STRATEGIES, variants
 from clproof.engine.ops import LAUNCHERS
 from clproof.harness.results.known import Defect, known_defects
+from clproof.harness.triage.blame import of_defect
 from clproof.reference.ops import OPS, shape
 
 _FAULTS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "engine_faults.py"))
@@ -47,6 +48,7 @@ several drivers counts once above, and for each of them here:
 {by_driver}
 
 A generated kernel's failure is put down to a defect only [on evidence](suites/compiler-defects.md).
+[Uses and severity](uses.md) explains those two lines of an entry.
 """
 _HEADLINE = (
     "- In real drivers the suites have found [{harmful} defects](docs/defects.md) that give a "
@@ -83,14 +85,18 @@ def _rows_by_driver() -> str:
 def _entry(defect: Defect) -> str:
     items = {
         "Name": f"`{defect.name}`",
-        "Effect": _EFFECTS[defect.effect],
+        "Severity": defect.severity.capitalize(),
+        "Makes unsafe": ", ".join(of_defect(defect)),
         "Drivers": ", ".join(_drivers(defect)),
         "Rule": defect.rule,
         "Smallest case": defect.smallest,
+        "Way round": defect.workaround
+        and f"{defect.workaround[0].upper()}{defect.workaround[1:]}.",
     }
     lines = (
         fill(f"- **{label}:** {text}", 100, subsequent_indent="  ", break_on_hyphens=False)
         for label, text in items.items()
+        if text
     )
     return f"### {defect.title}\n\n" + "\n".join(lines).replace(" * ", " \\* ") + "\n"
 
