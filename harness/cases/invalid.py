@@ -59,7 +59,8 @@ class BadIndexCase(InvalidCase, tag="bad-index", frozen=True):
     rule = Rule(
         "bad-index-missed",
         "The kernel compares each index with the length of its axis, and sets a flag with an "
-        "atomic function if it is out of range. The run must then end with an error.",
+        'atomic function if it is out of range (OpenCL C, "Atomic Functions"). The run must then '
+        "end with an error.",
     )
 
 

@@ -18,7 +18,11 @@ from clproof.reference.lifetime import CLEANING_ACTS, SHARED_LENGTH, Model, Step
 from clproof.reference.oracle import compare
 from clproof.reference.shapes import Array
 
-_STALE = Rule("stale", "Every read gives the bytes last written, on whichever side that was.")
+_STALE = Rule(
+    "stale",
+    "Every read gives the bytes last written, on whichever side that was (OpenCL API "
+    'specification, "Memory Model" and "Mapping Buffer Objects").',
+)
 _ANSWER = Rule(
     "wrong-answer",
     "Misuse is refused, a step that fails raises its first error, and clean-up never raises.",

@@ -15,8 +15,9 @@ from clproof.reference.oracle import is_slight
 
 _APART = Rule(
     "fp16-against-fp32",
-    "Where inputs and result fit a half, fp16 may differ from fp32 only by the rounding of a float "
-    "sum and of the stored result. A total past 65,504 on the way must not overflow.",
+    "Where inputs and result fit a half, fp16 may differ from fp32 only by the rounding of a "
+    "float sum and of the stored result. A total past 65,504 on the way must not overflow "
+    '(OpenCL C, "Relative Error as ULPs" and "Vector Data Load and Store Functions").',
 )
 _HALF_MIN_NORMAL = float(np.finfo(np.float16).smallest_normal)
 

@@ -6,7 +6,10 @@ from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Case, Judgement, Place, Rig, Rule, Violation
 
 _ITEMS = 8
-_RUNS = Rule("no-result", "A kernel that was launched must run.")
+_RUNS = Rule(
+    "no-result",
+    'A kernel that was launched must run (OpenCL API specification, "Executing Kernels").',
+)
 
 
 class SmokeCase(Case, tag="smoke", frozen=True):

@@ -29,20 +29,29 @@ from clproof.reference.loading import load
 from clproof.reference.shapes import Array, Shape, format_shape
 from clproof.reference.undeclared import Due, dues
 
-_SHAPE = Rule("wrong-shape", "A result must have the shape that the ONNX specification gives it.")
-_TYPE = Rule("wrong-type", "A result must have the type that the ONNX specification gives it.")
+_SHAPE = Rule(
+    "wrong-shape",
+    'A result must have the shape that the ONNX specification gives it (ONNX, "Operator Schemas").',
+)
+_TYPE = Rule(
+    "wrong-type",
+    'A result must have the type that the ONNX specification gives it (ONNX, "Operator Schemas").',
+)
 _VALUE = Rule(
     "wrong-value",
     "A result must be the one that the ONNX specification gives, within a bound that admits any "
-    "order of summation, Winograd's method and OpenCL's least accurate built-ins.",
+    "order of summation, Winograd's method and OpenCL's least accurate built-ins (ONNX, "
+    '"Operator Schemas"; OpenCL C, "Relative Error as ULPs").',
 )
 _FINITE = Rule(
     "not-finite",
     "Where the inputs are finite and the ONNX specification gives a number that the type holds, "
-    "the result must not be NaN or infinite.",
+    'the result must not be NaN or infinite (ONNX, "Operator Schemas").',
 )
 LAUNCH_FAILED = Rule(
-    "launch-failed", "A valid kernel launch must succeed, and an engine makes no other."
+    "launch-failed",
+    "A valid kernel launch must succeed, and an engine makes no other (OpenCL API "
+    'specification, "Executing Kernels").',
 )
 _SHORTAGES = {
     -4: "CL_MEM_OBJECT_ALLOCATION_FAILURE",

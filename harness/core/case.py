@@ -104,7 +104,10 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
     """Whose fault a wrong result is. Only a probe that leaves out the engine can say `driver`."""
     timed_by_step: ClassVar[bool] = False
     """Whether the timeout starts anew with each step that the case marks."""
-    survival: ClassVar[str] = "Valid OpenCL calls must not end the process."
+    survival: ClassVar[str] = (
+        'Valid OpenCL calls must not end the process (OpenCL API specification, "Valid Usage and '
+        'Undefined Behavior").'
+    )
     """The rule that a crash breaks."""
     shrunk_by_hypothesis: ClassVar[bool] = True
     """Whether a drawn case is shrunk by drawing again, and not by its `reduction`."""

@@ -12,10 +12,17 @@ from clproof.harness.core.severity import Severity, severity_of
 
 HANG = Rule(
     "hang",
-    "Every OpenCL call and kernel must finish. A timeout alone does not prove whose fault it is.",
+    'Every OpenCL call and kernel must finish (OpenCL API specification, "Execution Model" and '
+    '"Flush and Finish"). A timeout alone does not prove whose fault it is.',
 )
-NO_CRASH = "An OpenCL call must succeed or return an error, and not end the process."
-SUCCEEDS = "A valid OpenCL call must succeed."
+NO_CRASH = (
+    "An OpenCL call must succeed or return an error, and not end the process (OpenCL API "
+    'specification, "The OpenCL Runtime", at each call\'s errors).'
+)
+SUCCEEDS = (
+    'A valid OpenCL call must succeed (OpenCL API specification, "The OpenCL Runtime", at '
+    "each call's errors)."
+)
 MAY_RUN_SHORT = (*OUT_OF_MEMORY, "CL_OUT_OF_RESOURCES", "CL_MAP_FAILURE")
 """The errors that a sound driver may return from a valid call."""
 Placement: TypeAlias = Literal["device", "host", "unknown"]

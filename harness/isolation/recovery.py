@@ -31,8 +31,16 @@ _MAX_OPENINGS = 5
 _MAX_REBOOTS = 2
 _MAX_LOSSES = 3
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
-_REBOOT = Rule("reboot", "No OpenCL call or kernel may restart the machine.")
-_LINK_LOST = Rule("link-lost", "The machine must stay within reach while a case runs.")
+_REBOOT = Rule(
+    "reboot",
+    'No OpenCL call or kernel may restart the machine (OpenCL API specification, "Valid Usage '
+    'and Undefined Behavior").',
+)
+_LINK_LOST = Rule(
+    "link-lost",
+    'The machine must stay within reach while a case runs (OpenCL API specification, "Valid '
+    'Usage and Undefined Behavior").',
+)
 
 
 class CaseLost(Exception):

@@ -20,8 +20,15 @@ from clproof.harness.results.known import Defect
 
 # With less than this free, a driver's compiler may really have run out.
 _SHORT_BYTES = 512 << 20
-_WITHIN_LIMITS = "A call must keep to the limits that the device reports."
-_BAD_HANDLE = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
+_WITHIN_LIMITS = (
+    "A call must keep to the limits that the device reports (OpenCL API specification, "
+    '"Device Queries").'
+)
+_BAD_HANDLE = Rule(
+    "bad-handle",
+    "Only live objects of the same context may be passed to OpenCL (OpenCL API specification, "
+    '"Contexts").',
+)
 
 
 def interpret(

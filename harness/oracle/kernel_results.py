@@ -16,11 +16,12 @@ _BOUNDED = Rule(
     "A result must lie in the interval that follows from the op's algorithm and from this "
     'device\'s rounding, denormal support and ULP limits (OpenCL C, "Relative Error as ULPs").',
 )
+_PLACE = '(OpenCL API specification, "Executing Kernels" and "Memory Model")'
 DAMAGE = {
-    "guard": Rule("stray-write", "Nothing may be written outside a buffer."),
-    "input": Rule("input-changed", "A kernel's inputs must come back unchanged."),
+    "guard": Rule("stray-write", f"Nothing may be written outside a buffer {_PLACE}."),
+    "input": Rule("input-changed", f"A kernel's inputs must come back unchanged {_PLACE}."),
     "unwritten": Rule(
-        "unwritten", "Every element of an output, which starts as poison, is written."
+        "unwritten", f"Every element of an output, which starts as poison, is written {_PLACE}."
     ),
 }
 

@@ -23,10 +23,17 @@ from clproof.reference.shapes import Array, format_shape
 
 _HANDED_ON = Rule(
     "value-changed",
-    "A step must read what the step before it wrote, or the model's own input or constant.",
+    "A step must read what the step before it wrote, or the model's own input or constant "
+    '(OpenCL API specification, "Memory Model").',
 )
-_SHAPE = Rule("wrong-shape", "A result must have the shape that ONNX gives it.")
-_REPEATS = Rule("not-repeatable", "The same kernels on the same inputs must give the same outputs.")
+_SHAPE = Rule(
+    "wrong-shape", 'A result must have the shape that ONNX gives it (ONNX, "Operator Schemas").'
+)
+_REPEATS = Rule(
+    "not-repeatable",
+    "The same kernels on the same inputs must give the same outputs (OpenCL API specification, "
+    '"Memory Model").',
+)
 
 
 class Ledger:

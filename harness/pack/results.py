@@ -31,11 +31,21 @@ from clproof.harness.results.record import (
 )
 from clproof.harness.saved import ARRAY_FILE, CASE_FILE
 
-_WRONG = Rule("wrong-value", "Each result must be one that the OpenCL specification allows.")
-_ACCEPTED = Rule(
-    "not-refused", "A call that meets one of its error conditions must return an error."
+_WRONG = Rule(
+    "wrong-value",
+    'Each result must be one that the OpenCL specification allows (OpenCL C, "Built-in '
+    'Functions" and "Relative Error as ULPs"; OpenCL API specification, "The OpenCL Runtime").',
 )
-_LOST = Rule("machine-lost", "No OpenCL call may take the machine down.")
+_ACCEPTED = Rule(
+    "not-refused",
+    "A call that meets one of its error conditions must return an error (OpenCL API "
+    'specification, "The OpenCL Runtime", at each call\'s errors).',
+)
+_LOST = Rule(
+    "machine-lost",
+    'No OpenCL call may take the machine down (OpenCL API specification, "Valid Usage and '
+    'Undefined Behavior").',
+)
 
 
 class _Line(msgspec.Struct, tag_field="line"):

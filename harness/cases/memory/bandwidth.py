@@ -14,6 +14,8 @@ from clproof.harness.core.case import Case, Judgement, Place, Rig, Rule, Violati
 from clproof.harness.core.demand import Demand
 
 _REPEATS = 5
+_SECTION = "Reading, Writing and Copying Buffer Objects"
+_WRONG = Rule(WRONG, f'{STATEMENTS[WRONG]} (OpenCL API specification, "{_SECTION}")')
 
 
 class BandwidthCase(Case, tag="bandwidth", frozen=True):
@@ -69,7 +71,7 @@ class BandwidthCase(Case, tag="bandwidth", frozen=True):
             f"{name}, {self.size >> 20} MiB": f"{self.size / seconds / 1e9:.1f} GB/s"
             for name, seconds in times.items()
         }
-        violation = Violation(Rule(WRONG, STATEMENTS[WRONG]), f"{wrong:,} bytes came back wrong")
+        violation = Violation(_WRONG, f"{wrong:,} bytes came back wrong")
         return Judgement([violation] if wrong else [], self.size, figures=figures)
 
     def describe(self) -> str:

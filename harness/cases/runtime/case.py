@@ -24,7 +24,7 @@ SCENARIOS: dict[str, Callable[..., None]] = {
 _RIGHT = Rule(
     "wrong-value",
     "A model's results must be those that the reference allows, wherever it runs and whatever "
-    "the cache holds.",
+    'the cache holds (OpenCL C, "Relative Error as ULPs").',
 )
 
 

@@ -24,7 +24,11 @@ from clproof.harness.cases.runtime.workload import Workload
 from clproof.harness.core.case import Rule
 from clproof.reference.shapes import Array
 
-_REFUSED = Rule("bad-handle", "Only live objects of the same context may be passed to OpenCL.")
+_REFUSED = Rule(
+    "bad-handle",
+    "Only live objects of the same context may be passed to OpenCL (OpenCL API specification, "
+    '"Contexts").',
+)
 _SURFACES = Rule("error-hidden", "A build that fails must be an error that the caller can catch.")
 _KEYED = Rule("stale-binary", "A binary that one version of a driver made is given to no other.")
 _STEADY = Rule("memory-grows", "Running a session again takes no more of the device's memory.")

@@ -18,7 +18,11 @@ REPLAYED = (
     "These are the watched program's calls and kernels as they were then. They test a driver: a "
     "change to the program does not reach them."
 )
-_AS_EXPECTED = Rule("wrong-value", "Memory must hold what the calls before have put there.")
+_AS_EXPECTED = Rule(
+    "wrong-value",
+    'Memory must hold what the calls before have put there (OpenCL API specification, "Memory '
+    'Model").',
+)
 
 
 class ReplayCase(Case, tag="replay", frozen=True):

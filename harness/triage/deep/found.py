@@ -21,8 +21,9 @@ _CREATIONS = "clCreateBuffer", "clCreateImage"
 
 STRAY = Rule(
     "stray-access",
-    "A kernel must read and write only within its buffers and arrays. Its results may be right on "
-    "one device, and the same access may fault on another.",
+    'A kernel must read and write only within its buffers and arrays (C99, "Additive '
+    'operators"). Its results may be right on one device, and the same access may fault on '
+    "another.",
 )
 RACE = Rule(
     "data-race",
@@ -45,8 +46,8 @@ FORBIDDEN = Rule(
 )
 UNWRITTEN = Rule(
     "unwritten-memory",
-    "A result must not depend on memory that nothing has written. New memory holds zeros on some "
-    "devices, and whatever was there before on others.",
+    'A result must not depend on memory that nothing has written (OpenCL C, "Initialization"). '
+    "New memory holds zeros on some devices, and whatever was there before on others.",
 )
 DIFFERS = Rule(
     "wrong-result",

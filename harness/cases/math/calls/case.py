@@ -58,7 +58,8 @@ _PORTABLE_GROUPS = 2
 _MAX_SIMPLIFIED = 48
 _BUILDS = Rule(
     "CL_BUILD_PROGRAM_FAILURE",
-    "A kernel that calls only the built-ins that the device claims must build.",
+    "A kernel that calls only the built-ins that the device claims must build (OpenCL C, "
+    '"Optional functionality" and "Built-in Functions").',
 )
 
 

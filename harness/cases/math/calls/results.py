@@ -19,7 +19,10 @@ from clproof.harness.oracle.expectations import expect_allowed
 from clproof.reference.math.allowed import TYPE_NAMES, Allowed
 from clproof.reference.shapes import Array
 
-_STRAY = Rule("stray-write", "A call changes its own results and nothing else.")
+_STRAY = Rule(
+    "stray-write",
+    'A call changes its own results and nothing else (OpenCL C, "Built-in Functions").',
+)
 _SAYS = {"cells": "left", "imbalance": "left an imbalance of"}
 
 
