@@ -138,3 +138,14 @@ def spoilt(supervisor, cases, chosen=lambda workaround: True):
         for failure in supervisor.run(WorkedAroundCase(case, workarounds)).failures.values()
     ]
     return sum(map(len, suited.values())), found
+
+
+def cures(supervisor, case):
+    """What each narrow workaround avoids with which this failing case passes."""
+    workarounds, _ = offered(supervisor, case)
+    assert supervisor.run(WorkedAroundCase(case)).failures
+    return {
+        each.avoids
+        for each in workarounds
+        if each.narrow and passes(supervisor.run(WorkedAroundCase(case, (each,))))
+    }

@@ -85,13 +85,14 @@ class Reshaping(KernelSubstitution):
         if macros and not known.code.source:
             return None
         text = own_text(known)
-        prelude = "".join(
-            f"#define {name}({'d' * ('(d)' in body)}) ({body})\n"
-            for name, body in macros.items()
-            if name in text
-        )
-        if not prelude:
+        if not (used := [name for name in macros if name in text]):
             return known.handle
+        # Other names, since the macros call the real functions.
+        text = re.sub(rf"\b(?=(?:{'|'.join(used)})\b)", "clproof_", text)
+        prelude = "".join(
+            f"#define clproof_{name}({'d' * (name != 'get_work_dim')}) ({macros[name]})\n"
+            for name in used
+        )
         if twin := self.twin(known, Code(f"{prelude}#line 1\n{text}", known.code.options)):
             self.set(twin, known.settings)
         return twin and twin.kernel
@@ -101,7 +102,7 @@ def without_offset(layer: Reshaping, known: KnownKernel, given: Range) -> Reshap
     if not given.offset or max(_ends(given)) >> 8 * layer.pointer_size:
         return None
     start = _by_axis(given.start, 0)
-    macros = {"get_global_id": f"(get_global_id)(d) + {start}", "get_global_offset": start}
+    macros = {"get_global_id": f"get_global_id(d) + {start}", "get_global_offset": start}
     return [replace(given, offset=None)], macros if any(given.offset) else {}
 
 
@@ -135,7 +136,7 @@ def in_one_dimension(layer: Reshaping, known: KnownKernel, given: Range) -> Resh
     counts = replace(given, group=group).counts
     if not (counts and layer.fits(known, group) and layer.fits(known, (prod(group),))):
         return None
-    local, which = _unravelled("(get_local_id)(0)", group), _unravelled("(get_group_id)(0)", counts)
+    local, which = _unravelled("get_local_id(0)", group), _unravelled("get_group_id(0)", counts)
     macros = _of_whole(given, counts) | {
         "get_work_dim": f"{len(given.size)}u",
         "get_local_size": _by_axis(group, 1),
@@ -164,7 +165,7 @@ def in_pieces(layer: Reshaping, known: KnownKernel, given: Range) -> Reshaped | 
         )
         for start in product(*map(range, given.start, ends, steps))
     ]
-    which = f"((get_global_id)(d) - {_by_axis(given.start, 0)}) / (get_local_size)(d)"
+    which = f"(get_global_id(d) - {_by_axis(given.start, 0)}) / get_local_size(d)"
     return ranges, _of_whole(given, counts) | {"get_group_id": which}
 
 

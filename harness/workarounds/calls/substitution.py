@@ -103,15 +103,13 @@ class Substitution(Layer):
             parts = [*parts, MARKER]
         last = event or (self.spend(Event()) if waits else None)
         self.enqueue(queue or call["queue"], parts, call["events"] or (), last)
-        self.stands_for(call)
+        name = call.name.removeprefix("clEnqueue")
+        type = _TYPES.get(name.removesuffix("WithWaitList").upper())
+        # The event is to have the type of the case's command, and not that of a substitute.
+        if event and type and name != parts[-1].name:
+            self._types[event] = type
         if waits:
             self.call("clWaitForEvents", 1, (last,))
-
-    def stands_for(self, call: Call) -> None:
-        """Its event is to have the type of its command, and not that of the substitute."""
-        name = call.name.removeprefix("clEnqueue").removesuffix("WithWaitList").upper()
-        if call["event"] and name in _TYPES:
-            self._types[call["event"]] = _TYPES[name]
 
     def enqueue(
         self,
