@@ -50,6 +50,7 @@ class Run:
 
     machine: Machine
     flaw: str = ""
+    seconds: float = 0.0
     memories: dict[Memory, Allocation] = field(default_factory=dict)
 
 
@@ -71,13 +72,14 @@ def interpreted(
         around = (int(near * count) - room // 4 + groups[: room // 2]) % count
         groups = np.union1d(around, np.linspace(0, count - 1, room // 2).astype(int))
     run = Run(Machine(launch, claims, groups), "it has too many work-items" * (count > room))
+    started = time.process_time()
     try:
         with np.errstate(all="ignore"):
-            _Interpreter(run, observer or Observer(), time.monotonic() + seconds).launch()
+            _Interpreter(run, observer or Observer(), started + seconds).launch()
     # A tree that was cut at random need not be a valid program.
     except (Undefined, TypeError, ValueError, LookupError, RecursionError, OverflowError) as error:
         run.flaw = str(error) if isinstance(error, Undefined) else f"it is not valid: {error}"
-    run.flaw = run.flaw or run.machine.flaw
+    run.flaw, run.seconds = run.flaw or run.machine.flaw, time.process_time() - started
     return run
 
 
@@ -174,7 +176,7 @@ class _Interpreter:
     def _execute(self, node: Node, items: Array) -> Array:
         if not len(items) and not self._only_types:
             return items
-        if time.monotonic() > self._deadline:
+        if time.process_time() > self._deadline:
             raise Undefined("it runs too long to follow")
         self._observer.statement(node, items, self._frame.variables, self._machine)
         frame = self._frame

@@ -129,6 +129,13 @@ def substituted(node: Node, values: Mapping[str, Node]) -> Node:
     return rewritten(node, lambda x: values.get(x.text, x) if x.kind == "name" else x)
 
 
+def renamed(node: Node, names: Mapping[str, str]) -> Node:
+    kinds = "declare", "function", "name", "call"
+    return rewritten(
+        node, lambda x: replace(x, text=names.get(x.text, x.text)) if x.kind in kinds else x
+    )
+
+
 def functions(program: Node) -> dict[str, Node]:
     return {x.text: x for x in program.parts if x.kind == "function" and x.body.kind == "block"}
 

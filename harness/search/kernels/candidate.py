@@ -23,6 +23,7 @@ from clproof.reference.shapes import Array
 
 # A launch that takes longer still gives the samples that excerpts are made of.
 _SECONDS_TO_FOLLOW = 10.0
+_SPARE_SECONDS = 2.0
 
 
 class Wrong(NamedTuple):
@@ -44,11 +45,14 @@ class Candidate:
     """In an excerpt, the variable that tells which part of each buffer is a work-item's."""
     near: float = 0.0
     """About how far into a large launch the fault shows."""
+    seconds: float = _SECONDS_TO_FOLLOW
+    """For the interpreter. A cut may have left a loop without an end."""
     wrong: Wrong | None = None
     """Set once it has been tried, if a result shows the fault."""
 
     def but(self, launch: Launch, sample: str = "") -> "Candidate":
-        return Candidate(launch, self.claims, self.tidy, sample)
+        seconds = min(self.seconds, _SPARE_SECONDS + 2 * self.run.seconds)
+        return Candidate(launch, self.claims, self.tidy, sample, seconds=seconds)
 
     def with_program(self, program: Node) -> "Candidate":
         return self.but(replace(self.launch, program=program))
@@ -62,7 +66,7 @@ class Candidate:
         if self.tidy:
             program = tidied(only_reached(program, kernels), kernels)
         launch = replace(launch, program=parsed(printed(program)), kernel=kernels[0])
-        return self.but(launch, self.sample)
+        return replace(self, launch=launch, wrong=None)
 
     @cached_property
     def text(self) -> str:
@@ -79,11 +83,17 @@ class Candidate:
         launch = self.launch
         data = sum(each.data.size for each in launch.memories)
         variables = sum(each.kind == "name" for each in launch.program)
-        return launch.program.size + variables, launch.items, data, len(launch.options)
+        return (
+            launch.program.size + variables,
+            launch.items,
+            data,
+            len(launch.options),
+            len(self.text),
+        )
 
     @cached_property
     def run(self) -> Run:
-        return interpreted(self.launch, self._claims, _SECONDS_TO_FOLLOW, near=self.near)
+        return interpreted(self.launch, self._claims, self.seconds, near=self.near)
 
     @cached_property
     def profile(self) -> Profile:
@@ -91,7 +101,7 @@ class Candidate:
         interpreted(self.launch, self._claims, _SECONDS_TO_FOLLOW, profile, self.near)
         return profile
 
-    @property
+    @cached_property
     def focus(self) -> int:
         """The work-item that writes the wrong element, if that is known."""
         if not self.wrong or not (allocation := self.run.memories.get(self.wrong.memory)):

@@ -1,7 +1,9 @@
 """Passes on a kernel's code. Each finds edits, and offers all at once, then ever fewer."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import wraps
 
 from clproof.harness.core.case import Pass
@@ -10,7 +12,7 @@ from clproof.harness.search.reducer import without_runs
 from clproof.reference.language import syntax
 from clproof.reference.language.constants import literal
 from clproof.reference.language.syntax import JUMPS, LOOPS, Node, block, has_effect
-from clproof.reference.language.types import VOID
+from clproof.reference.language.types import VOID, named
 
 Edit = Mapping[Node, Node]
 # In nodes. A longer expression is easier to read in two statements.
@@ -34,6 +36,10 @@ def _statements(program: Node) -> Iterator[Node]:
     return (each for body in bodies for node in body if node.kind == "block" for each in node.parts)
 
 
+def _is_plain_loop(node: Node) -> bool:
+    return node.kind in LOOPS and not any(each.kind in ("break", "continue") for each in node)
+
+
 def _opened(loop: Node) -> Node:
     return block([*loop.parts[0].parts, *loop.body.parts]) if loop.kind == "for" else loop.body
 
@@ -44,6 +50,9 @@ def only_what_ran(of: Candidate) -> Iterator[Edit]:
     launch, profile = of.launch, of.profile
     defined = syntax.functions(launch.program)
     given = {x for x, each in launch.arguments.items() if isinstance(each, bytes)}
+    variables = {
+        x.text for x in launch.program if x.kind == "declare" and x.type.name != "sampler_t"
+    }
     if not launch.size or of.run.flaw or len(list(_statements(launch.program))) < 2:
         return
 
@@ -51,15 +60,15 @@ def only_what_ran(of: Candidate) -> Iterator[Edit]:
         if node in profile.first and node not in profile.varying and not has_effect(node, defined):
             type, is_input = profile.types[node], node.kind == "index" and node.parts[1].text == "0"
             if (not type.is_float and not is_input) or node.root.text in given:
-                yield from [{node: literal(type, profile.first[node])}] * bool(node.names)
+                if node.names & variables or (node.kind == "binary" and not node.names):
+                    yield {node: literal(type, profile.first[node])}
                 return
         parts, ways = node.parts, profile.branches.get(node.parts[0], ()) if node.parts else ()
         if node.kind in ("if", "choice") and len(ways) == 1:
             parts = (parts[1 if True in ways else 2],)
             yield {node: parts[0]}
-        elif node.kind in LOOPS and profile.times[node.body] <= profile.times[node]:
-            if not any(each.kind in ("break", "continue") for each in node):
-                yield {node: _opened(node)}
+        elif _is_plain_loop(node) and profile.times[node.body] <= profile.times[node]:
+            yield {node: _opened(node)}
         for each in parts:
             if node.kind == "block" and not profile.times[each] and each.kind != "case":
                 yield {each: block()}
@@ -92,7 +101,7 @@ def fewer_statements(of: Candidate) -> Iterator[Edit]:
 @_offered
 def fewer_branches(of: Candidate) -> Iterator[Edit]:
     for each in _statements(of.launch.program):
-        if each.kind in LOOPS and not any(x.kind in ("break", "continue") for x in each):
+        if _is_plain_loop(each):
             yield {each: _opened(each)}
         elif each.kind == "if" and not any(x.kind in JUMPS for x in each.parts[1].parts):
             yield {each: each.parts[1]}
@@ -151,3 +160,19 @@ def simpler_expressions(of: Candidate) -> Iterator[Candidate]:
             others.insert(0, literal(type, profile.first[node]))
         for other in others:
             yield of.with_program(syntax.replaced(program, {node: other}))
+
+
+def plainer_names(of: Candidate) -> Iterator[Candidate]:
+    """Without the endings that excerpts of excerpts have piled up."""
+    launch, names = of.launch, dict[str, str]()
+    taken = {each.text for each in launch.program}
+    for old in dict.fromkeys(each.text for each in launch.function if each.kind == "declare"):
+        stem, *endings = re.split(r"(_in|_out|_all)\d*(?![a-z])", old)
+        plain = stem.rstrip("0123456789"), stem, "".join([stem, *endings[-2:]])
+        names[old] = next((x for x in plain if x not in taken and not named(x)), old)
+        taken.add(names[old])
+    arguments = {names.get(x, x): each for x, each in launch.arguments.items()}
+    program = syntax.replaced(
+        launch.program, {launch.function: syntax.renamed(launch.function, names)}
+    )
+    yield of.but(replace(launch, program=program, arguments=arguments))

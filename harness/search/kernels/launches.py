@@ -69,14 +69,14 @@ def shorter_buffers(of: Candidate) -> Iterator[Candidate]:
         yield of.but(with_data(of.launch, used))
 
 
-def retyped(program: Node, change: Callable[[Type], Type], rename: Callable[[str], str]) -> Node:
-    """`change` gets each type of numbers, and `rename` the name of each function that is called."""
+def retyped(
+    program: Node, change: Callable[[Type], Type], rename: Callable[[str], str] = str
+) -> Node:
+    """`change` gets each type, and `rename` the name of each function that is called."""
 
     def within(type: Type) -> Type:
-        if type.is_number:
-            return change(type)
         fields = tuple((name, within(each)) for name, each in type.fields)
-        return replace(type, target=type.target and within(type.target), fields=fields)
+        return change(replace(type, target=type.target and within(type.target), fields=fields))
 
     def changed(node: Node) -> Node:
         text = rename(node.text) if node.kind in ("call", "function") else node.text

@@ -20,6 +20,7 @@ from clproof.reference.shapes import Array
 
 # How many samples are kept of the work-item in focus, and as many of the others.
 _OF_A_STATEMENT, _OF_AN_OPERATION = 8, 128
+_MAX_COPIED = 1 << 16
 
 
 class Window(NamedTuple):
@@ -36,6 +37,7 @@ class Window(NamedTuple):
 
 Held: TypeAlias = Array | Window | Memory | Sampler
 """An array is the bytes of a value, and `Memory` is an image."""
+Sample: TypeAlias = dict[str, Held]
 
 
 @dataclass
@@ -43,10 +45,10 @@ class Samples:
     """What some variables or operands held, at some of the times that a work-item came by."""
 
     types: dict[str, Type]
-    focused: list[dict[str, Held]] = field(default_factory=list)
-    others: list[dict[str, Held]] = field(default_factory=list)
+    focused: list[Sample] = field(default_factory=list)
+    others: list[Sample] = field(default_factory=list)
 
-    def wanted(self, items: Array, focus: int, most: int) -> Iterator[tuple[int, dict[str, Held]]]:
+    def wanted(self, items: Array, focus: int, most: int) -> Iterator[tuple[int, Sample]]:
         """Rows of `items`, each with a new sample to fill."""
         in_focus = items == focus
         for kept, rows in ((self.focused, in_focus), (self.others, ~in_focus)):
@@ -75,9 +77,9 @@ class Profile(Observer):
     def value(self, node: Node, value: Value) -> None:
         self.types[node] = value.type
         if len(value.ideal) and value.type.is_number:
-            if node not in self.varying:
-                if not (value.ideal == self.first.setdefault(node, value.ideal[0])).all():
-                    self.varying.add(node)
+            first = self.first.setdefault(node, value.ideal[0])
+            if node not in self.varying and (value.ideal != first).any():
+                self.varying.add(node)
             if value.type.width == 1 and len(self.branches[node]) < 2:
                 self.branches[node].update(np.unique(value.ideal != 0).tolist())
 
@@ -117,8 +119,8 @@ def _without_space(type: Type) -> object:
 def _window(machine: Machine, address: int, item: int, size: int | None = None) -> Window:
     allocation, (start,) = machine.located(np.array([address]))
     data = allocation.data[allocation.owners[item], start:][:size]
-    # A buffer may be large, and seldom changes while it is read.
-    return Window(data if allocation.given and not size else data.copy(), allocation, start)
+    # A large buffer seldom changes while it is read.
+    return Window(data if data.size > _MAX_COPIED else data.copy(), allocation, start)
 
 
 def _followed(machine: Machine, type: Type, held: Window | Array, item: int) -> Held:

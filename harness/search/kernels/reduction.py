@@ -1,40 +1,61 @@
 """The order of the passes. A try costs a compilation, so those that cut the most come first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
 from clproof.harness.core.case import Pass
-from clproof.harness.search.kernels import edits, excerpts, launches
+from clproof.harness.search.kernels import edits, launches
 from clproof.harness.search.kernels.candidate import Candidate
+from clproof.harness.search.kernels.excerpt import one_sample
+from clproof.harness.search.kernels.operations import one_operation
+from clproof.harness.search.kernels.statements import few_statements, half_the_statements
 from clproof.harness.search.reducer import OutOfTime, reduce
 from clproof.reference.language.preprocessing import SourceError
 
-
-def _excerpts(of: Candidate) -> Iterator[Candidate]:
-    yield from excerpts.one_sample(of)
-    yield from excerpts.statements(of)
-
-
+# Below this many lines an excerpt's own loads and stores outweigh what it leaves out.
+_FEW_LINES = 20
 _IN_PLACE: Sequence[Pass[Candidate]] = (
-    excerpts.one_sample,
+    one_sample,
     launches.fewer_options,
     launches.fewer_work_items,
     edits.fewer_functions,
     edits.only_what_ran,
+    edits.inlined_variables,
     edits.fewer_statements,
     edits.fewer_branches,
     edits.inlined_calls,
-    edits.inlined_variables,
     launches.one_lane,
     launches.shorter_buffers,
     edits.simpler_expressions,
+    edits.plainer_names,
 )
 
 
-def reduced(start: Candidate, fails: Callable[[Candidate], bool]) -> tuple[Candidate, bool]:
-    """`fails` raises `OutOfTime` to end it. With the result comes whether it ran to its end."""
-    best, verdicts = start, dict[object, bool]()
+class Judge(Protocol):
+    """Both raise `OutOfTime` to end the reduction."""
+
+    def shows(self, candidate: Candidate) -> bool | None:
+        """Whether the device fails on it, if that can be told."""
+
+    def fails(self, candidate: Candidate) -> bool:
+        """Whether it shows the fault, and that is the driver's."""
+
+
+def _is_long(candidate: Candidate) -> bool:
+    return candidate.text.count("\n") > _FEW_LINES
+
+
+def _bisection(in_place: bool, of: Candidate) -> Iterator[Candidate]:
+    yield from one_sample(of)
+    if _is_long(of):
+        yield from half_the_statements(of, in_place=in_place)
+
+
+def reduced(start: Candidate, judge: Judge) -> tuple[Candidate, bool]:
+    """With it comes whether the reduction ran to its end."""
+    best, seen = start, set[object]()
 
     def settled(offered: Candidate) -> Candidate | None:
         with suppress(SourceError):
@@ -42,18 +63,25 @@ def reduced(start: Candidate, fails: Callable[[Candidate], bool]) -> tuple[Candi
                 return candidate
         return None
 
-    def tried(candidate: Candidate) -> bool:
+    def fails(candidate: Candidate) -> bool:
         nonlocal best
-        if candidate.key in verdicts:
-            return False
-        verdicts[candidate.key] = fails(candidate)
-        best = candidate if verdicts[candidate.key] else best
+        if candidate.key not in seen and judge.fails(candidate):
+            best = candidate
+        seen.add(candidate.key)
         return best is candidate
 
-    run = partial(reduce, fails=tried, key=lambda each: each.key, settled=settled)
+    def first(offered: Iterator[Candidate]) -> None:
+        next(filter(fails, filter(None, map(settled, offered))), None)
+
+    run = partial(reduce, fails=fails, key=lambda each: each.key, settled=settled)
     try:
-        run(best, [excerpts.operations])
-        run(best, [_excerpts], afresh=True)
+        # What these offer is as small as they can make it, so the first that fails will do.
+        first(one_operation(judge.shows, best))
+        for in_place in (False, True):
+            if _is_long(best):
+                first(few_statements(judge.shows, best, in_place=in_place))
+        for in_place in (False, True):
+            run(best, [partial(_bisection, in_place)], afresh=True)
         run(best, _IN_PLACE)
     except OutOfTime:
         return best, False

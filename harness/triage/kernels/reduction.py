@@ -19,7 +19,6 @@ from clproof.harness.triage.kernels import writing
 from clproof.harness.triage.kernels.starts import Start, Starts
 from clproof.harness.triage.kernels.tries import Tries
 from clproof.reference.language.preprocessing import SourceError
-from clproof.reference.language.syntax import only_reached
 from clproof.reference.math.options import FINITE, RELAXED, UNSAFE
 
 TRIED = "Its kernel, reduced"
@@ -70,7 +69,9 @@ def _reduce(
     found = chain(starts.of_builds(steps) if fatal else (), starts.of_launches(steps, fatal=fatal))
     for start in found:
         tries = Tries(panel.own, start.control, simulator, clock, start.lost)
-        finished = any(_cut(each, tries) for each in _beginnings(start, tries))
+        finished = any(
+            _cut(each, start.candidate.focus, tries) for each in _beginnings(start, tries)
+        )
         if tries.proven:
             return _written(tries.proven, tries, finished)
         starts.why_none = (
@@ -83,12 +84,7 @@ def _reduce(
 
 def _beginnings(start: Start, tries: Tries) -> Iterator[Candidate]:
     """Each is tried only if those before it have come to nothing."""
-    given = start.candidate
-    launch = given.launch
-    if launch.size:
-        given = replace(
-            given, launch=replace(launch, program=only_reached(launch.program, [launch.kernel]))
-        )
+    given, launch = start.candidate, start.candidate.launch
     strict = " ".join(x for x in launch.options.split() if x not in (RELAXED, UNSAFE, FINITE))
     if strict.split() != launch.options.split():
         yield replace(given, launch=replace(given.launch, options=strict))
@@ -98,18 +94,18 @@ def _beginnings(start: Start, tries: Tries) -> Iterator[Candidate]:
         yield replace(start.candidate, tidy=False)
 
 
-def _cut(start: Candidate, tries: Tries) -> bool:
+def _cut(start: Candidate, focus: int, tries: Tries) -> bool:
     """Whether it came to a proof, and had the time to finish."""
     if not (settled := start.settled()):
         return False
-    settled.wrong, settled.near = start.wrong, start.near
+    settled.focus = focus
     if tries.lost:
         try:
             if not (tries.fails(settled) or settled.run.flaw):
                 return False
         except OutOfTime:
             return False
-    best, finished = reduced(settled, tries.fails)
+    best, finished = reduced(settled, tries)
     if finished and not tries.proven:
         with suppress(OutOfTime):
             tries.fails(best)

@@ -46,31 +46,32 @@ class Tries:
     proven: Candidate | None = None
     """The last that has passed every check."""
 
-    def fails(self, candidate: Candidate) -> bool:
-        """The cheapest checks come first, and those that most candidates fail."""
+    def shows(self, candidate: Candidate) -> bool | None:
+        """None if the candidate is flawed, or fails in another way."""
         if not self.clock.left:
             raise OutOfTime
         if candidate.launch.size and candidate.run.flaw:
+            return None
+        if not (self.lost or any(x.writers.any() for x in candidate.run.memories.values())):
             return False
         self.count += 1
+        try:
+            results = results_on(self.own, candidate.launch, self._patience)
+        except Lost as lost:
+            return (self.lost and symptom_of(lost) == symptom_of(self.lost)) or None
+        candidate.wrong = None if self.lost else candidate.first_wrong(results)
+        return bool(candidate.wrong)
+
+    def fails(self, candidate: Candidate) -> bool:
+        """The check that most candidates fail comes first."""
         with suppress(Lost):
-            if self._shows(candidate) and self._is_right(candidate) and self._is_clean(candidate):
+            if self.shows(candidate) and self._is_right(candidate) and self._is_clean(candidate):
                 self.proven = candidate
         return self.proven is candidate
 
     @property
     def _patience(self) -> Clock:
         return Clock(min(self.clock.left, _SECONDS_FOR_A_TRY))
-
-    def _shows(self, candidate: Candidate) -> bool:
-        try:
-            results = results_on(self.own, candidate.launch, self._patience)
-        except Lost as lost:
-            return bool(self.lost) and symptom_of(lost) == symptom_of(self.lost)
-        if self.lost:
-            return False
-        candidate.wrong = candidate.first_wrong(results)
-        return bool(candidate.wrong)
 
     def _is_right(self, candidate: Candidate) -> bool:
         return not candidate.first_wrong(results_on(self.control, candidate.launch, self._patience))

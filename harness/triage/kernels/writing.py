@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -144,10 +143,5 @@ def normal_text(candidate: Candidate) -> str:
         return ""
     declared = dict.fromkeys(x.text for x in program if x.kind in ("declare", "function"))
     names = {text: f"v{at}" for at, text in enumerate(declared)}
-
-    def renamed(node: Node) -> Node:
-        has_name = node.kind in ("declare", "function", "name", "call")
-        return replace(node, text=names.get(node.text, node.text)) if has_name else node
-
     options = f"// {one_line(launch.options)}\n" if launch.options else ""
-    return options + printed(syntax.rewritten(program, renamed))
+    return options + printed(syntax.renamed(program, names))

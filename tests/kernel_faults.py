@@ -1,0 +1,131 @@
+"""Faults that a layer plants in a driver's compiler, each with an op whose kernel meets it."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.runtime.variant import VariantCase
+from clproof.harness.core.case import Case
+from clproof.harness.isolation.supervisor import Supervisor
+from clproof.harness.repro.recording import record
+from clproof.harness.triage.kernels.reduction import reduce_kernel
+from faults import Fault
+
+
+class Met(NamedTuple):
+    """`stays` is text that the reduced kernel must hold."""
+
+    case: Case
+    stays: str
+    fault: Fault
+
+
+def op(name, *shapes, variant="", precision="fp32", layout="buffer", **attributes):
+    random = np.random.default_rng(1)
+    data = [random.uniform(-3, 3, shape).astype(np.float32) for shape in shapes]
+    inputs = [Input(each, constant=name == "Conv" and at > 0) for at, each in enumerate(data)]
+    case = OpCase(name, 22, inputs, attributes, precision=precision, layout=layout)
+    return VariantCase(case, variant) if variant else case
+
+
+def macro(definition):
+    name = definition.partition("(")[0]
+    return Fault("", "", "", prelude=f"#undef {name}\n#define {definition}")
+
+
+def rewriting(pattern, replacement):
+    return Fault("", "", "", source=(pattern, replacement))
+
+
+def reduced(case, device, seconds=90):
+    with Supervisor(device, timeout=240) as supervisor:
+        trace, outcome = record(supervisor, [case])
+    failure, *_ = outcome.failures.values()
+    return reduce_kernel(trace.steps, supervisor.listing, seconds, fatal=failure.fatal)
+
+
+IMAGE, WEIGHTS, MATRICES = (1, 5, 6, 7), (6, 5, 3, 3), ((7, 9), (9, 21))
+TILES, NATIVE = "product-16x16x16", "fp16-native"
+EXP = macro("exp(x) (exp(x) * 1.0001f)")
+ROUNDS_DOWN = rewriting("(vstorea?_half[0-9]*)_rte", r"\1_rtz")
+SUBTRACTS = rewriting(r"(sums\[[a-z]+\](\[[0-3]\])?) \+=", r"\1 -=")
+CRASH = '_Pragma("clang __debug crash")'
+
+MET = {
+    "exp in Sigmoid": Met(op("Sigmoid", (3, 11)), "exp(", EXP),
+    "exp in Softmax": Met(op("Softmax", (3, 37)), "exp(", EXP),
+    "exp in Softmax, images": Met(op("Softmax", IMAGE, axis=1, layout="image"), "exp(", EXP),
+    "exp of one range": Met(
+        op("Softmax", (40, 37)), "exp(", macro("exp(x) exp((x) < -5.9f ? (x) + 1 : (x))")
+    ),
+    "select in MaxPool, images": Met(
+        op("MaxPool", IMAGE, kernel_shape=[2, 2], layout="image"),
+        "select(",
+        macro("select(a, b, c) select(b, a, c)"),
+    ),
+    "min of integers in Conv": Met(
+        op("Conv", IMAGE, WEIGHTS), "min(", macro("min(a, b) (min(a, b) - (min(a, b) == 5))")
+    ),
+    "read_imagef in Conv, images": Met(
+        op("Conv", IMAGE, WEIGHTS, layout="image"),
+        "read_imagef(",
+        macro("read_imagef(i, s, at) read_imagef(i, s, at).xywz"),
+    ),
+    "write_imagef in Relu, fp16 images": Met(
+        op("Relu", IMAGE, layout="image", precision="fp16"),
+        "write_imagef(",
+        macro("write_imagef(i, at, x) write_imagef(i, at, (x) * 1.01f)"),
+    ),
+    "vstore_half in Mul": Met(op("Mul", (33,), (33,), precision="fp16"), "_rte(", ROUNDS_DOWN),
+    "vstore_half in MatMul": Met(op("MatMul", *MATRICES, precision="fp16"), "_rte(", ROUNDS_DOWN),
+    "a + b in Add": Met(op("Add", (5, 3), (3,)), "a + b", rewriting(r"\ba \+ b\b", "a - b")),
+    "+= in MatMul": Met(op("MatMul", *MATRICES), "+=", SUBTRACTS),
+    "+= in MatMul, tiles": Met(op("MatMul", *MATRICES, variant=TILES), "+=", SUBTRACTS),
+    "+= in Conv, fp16 tiles": Met(
+        op("Conv", IMAGE, WEIGHTS, variant=TILES, precision="fp16"), "+=", SUBTRACTS
+    ),
+    "+= in Conv, images": Met(op("Conv", IMAGE, WEIGHTS, layout="image"), "+=", SUBTRACTS),
+    "a loop's end in Conv": Met(
+        op("Conv", IMAGE, WEIGHTS), "for (", rewriting("k < depth; k\\+\\+", "k < depth - 1; k++")
+    ),
+    "unrolling in MatMul": Met(
+        op("MatMul", *MATRICES),
+        "#pragma unroll",
+        rewriting("(#pragma unroll[[:space:]]+for \\(int [a-z]+ = )0", r"\1 1"),
+    ),
+    "continue in AveragePool, images": Met(
+        op("AveragePool", IMAGE, kernel_shape=[3, 3], pads=[1, 1, 1, 1], layout="image"),
+        "continue",
+        rewriting("continue;", "break;"),
+    ),
+    "barriers in MatMul, tiles": Met(
+        op("MatMul", *MATRICES, variant=TILES), "barrier(", macro("barrier(x)")
+    ),
+    "a crash on tanh": Met(op("Mish", (9,)), "tanh(", macro(f"tanh(x) {CRASH} tanh(x)")),
+    "a crash on do in Conv": Met(
+        op("Conv", IMAGE, WEIGHTS), "do {", rewriting("\\bdo \\{", f"{CRASH} do {{")
+    ),
+    "a failed build of Conv, images": Met(
+        op("Conv", IMAGE, WEIGHTS, layout="image"), "select(", macro("select(a, b, c) @")
+    ),
+}
+WITH_HALVES = {
+    "exp in Sigmoid, native": Met(
+        op("Sigmoid", (3, 11), precision=NATIVE), "exp(", macro("exp(x) exp((x) + (x))")
+    ),
+    "convert_half in Conv, native": Met(
+        op("Conv", IMAGE, WEIGHTS, precision=NATIVE),
+        "_rte(",
+        rewriting("((convert|vstore)_half[0-9]*)_rte", r"\1_rtz"),
+    ),
+    "+= in MatMul, native tiles": Met(
+        op("MatMul", *MATRICES, variant=TILES, precision=NATIVE), "+=", SUBTRACTS
+    ),
+    "read_imageh in Relu, native images": Met(
+        op("Relu", IMAGE, layout="image", precision=NATIVE),
+        "read_imageh(",
+        macro("read_imageh(i, s, at) read_imageh(i, s, at).yxzw"),
+    ),
+}
