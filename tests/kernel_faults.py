@@ -1,6 +1,5 @@
 """Faults that a layer plants in a driver's compiler, each with an op whose kernel meets it."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ def reduced(case, device, seconds=90):
     with Supervisor(device, timeout=240) as supervisor:
         trace, outcome = record(supervisor, [case])
     failure, *_ = outcome.failures.values()
-    return reduce_kernel(trace.steps, supervisor.listing, seconds, fatal=failure.fatal)
+    return reduce_kernel(trace.steps, supervisor.listing, "it", seconds, fatal=failure.fatal)
 
 
 IMAGE, WEIGHTS, MATRICES = (1, 5, 6, 7), (6, 5, 3, 3), ((7, 9), (9, 21))

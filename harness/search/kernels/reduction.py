@@ -11,7 +11,7 @@ from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.kernels.excerpt import one_sample
 from clproof.harness.search.kernels.operations import one_operation
 from clproof.harness.search.kernels.statements import few_statements, half_the_statements
-from clproof.harness.search.reducer import OutOfTime, reduce
+from clproof.harness.search.reducer import reduce
 from clproof.reference.language.preprocessing import SourceError
 
 # Below this many lines an excerpt's own loads and stores outweigh what it leaves out.
@@ -53,8 +53,7 @@ def _bisection(in_place: bool, of: Candidate) -> Iterator[Candidate]:
         yield from half_the_statements(of, in_place=in_place)
 
 
-def reduced(start: Candidate, judge: Judge) -> tuple[Candidate, bool]:
-    """With it comes whether the reduction ran to its end."""
+def reduced(start: Candidate, judge: Judge) -> Candidate:
     best, seen = start, set[object]()
 
     def settled(offered: Candidate) -> Candidate | None:
@@ -74,15 +73,11 @@ def reduced(start: Candidate, judge: Judge) -> tuple[Candidate, bool]:
         next(filter(fails, filter(None, map(settled, offered))), None)
 
     run = partial(reduce, fails=fails, key=lambda each: each.key, settled=settled)
-    try:
-        # What these offer is as small as they can make it, so the first that fails will do.
-        first(one_operation(judge.shows, best))
-        for in_place in (False, True):
-            if _is_long(best):
-                first(few_statements(judge.shows, best, in_place=in_place))
-        for in_place in (False, True):
-            run(best, [partial(_bisection, in_place)], afresh=True)
-        run(best, _IN_PLACE)
-    except OutOfTime:
-        return best, False
-    return best, True
+    # What these offer is as small as they can make it, so the first that fails will do.
+    first(one_operation(judge.shows, best))
+    for in_place in (False, True):
+        if _is_long(best):
+            first(few_statements(judge.shows, best, in_place=in_place))
+    for in_place in (False, True):
+        run(best, [partial(_bisection, in_place)], afresh=True)
+    return run(best, _IN_PLACE)

@@ -1,18 +1,25 @@
 """Reduces the kernel of one finding, within a time of its own."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from clproof.engine.devices.device import Listing
-from clproof.engine.opencl.trace import Step
+from clproof.engine.devices.device import Device, Listing
+from clproof.engine.opencl.trace import Step, builds
+from clproof.engine.support.c_programs import BuildError
+from clproof.harness.core.case import Verdict
 from clproof.harness.core.errors import cause_of
+from clproof.harness.core.outcome import HANG, Failure
 from clproof.harness.core.text import counted, one_line
+from clproof.harness.isolation.oclgrind import AS_CONTROL, find_oclgrind
+from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE, repro_files
+from clproof.harness.repro.reproducer import Reproducer
 from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.kernels.reduction import reduced
 from clproof.harness.search.reducer import OutOfTime
+from clproof.harness.triage.deep.launches import LAUNCH
 from clproof.harness.triage.deep.simulator import simulator_for
 from clproof.harness.triage.deep.witnesses import Clock, panel_for
 from clproof.harness.triage.kernels import writing
@@ -23,31 +30,51 @@ from clproof.reference.math.options import FINITE, RELAXED, UNSAFE
 
 TRIED = "Its kernel, reduced"
 _LONGEST_REASON = 200
+_SECONDS_FOR_REPRO = 60
+_NO_OCLGRIND = "only Oclgrind could keep each step free of undefined behaviour"
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """Without `files` it was not reduced, and `result` says why."""
+    """`files` are kernel.cl, and a repro.c of it that fails on the device and not on a control."""
 
-    result: str
+    result: str = ""
+    """Empty if there was nothing to try."""
     files: dict[str, bytes] = field(default_factory=dict)
-    steps: Sequence[Step] = ()
-    """The reduced launch, with what is due."""
     kernel: str = ""
     """The source with its names normalised, unless that would say nothing about the cause."""
 
     @property
-    def row(self) -> tuple[str, str]:
-        return TRIED, self.result
+    def rows(self) -> list[tuple[str, str]]:
+        return [(TRIED, self.result)] * bool(self.result)
+
+    @property
+    def has_repro(self) -> bool:
+        return SOURCE_FILE in self.files
+
+    def over(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Its own files, with those of the whole trace that it does not replace."""
+        kept = {x: data for x, data in files.items() if not (self.has_repro and x == DATA_FILE)}
+        return kept | self.files
+
+
+def is_of_a_kernel(steps: Sequence[Step], failure: Failure, verdict: Verdict) -> bool:
+    """Whether a kernel's source may be what the driver fails on."""
+    if verdict not in ("driver", "undetermined") or failure.signature.rule == HANG.name:
+        return False
+    launches = any(step.name == LAUNCH for step in steps)
+    return any(builds(steps)) and (failure.fatal or (launches and not failure.error))
 
 
 def reduce_kernel(
-    steps: Sequence[Step], device: Listing, seconds: float, *, fatal: bool
+    steps: Sequence[Step], device: Listing, heading: str, seconds: float, *, fatal: bool
 ) -> Reduced:
     """Of replayable `steps` that give a wrong result, or if `fatal` crash or are refused."""
+    if not find_oclgrind(device):
+        return _not_reduced(_NO_OCLGRIND)
     try:
         with ExitStack() as stack:
-            return _reduce(steps, device, Clock(seconds), fatal, stack)
+            return _reduce(steps, device, heading, Clock(seconds), fatal, stack)
     except SourceError as error:
         return _not_reduced(f"clproof cannot read its source: {error}")
     # Whatever a kernel holds, its finding must not be lost over it.
@@ -60,67 +87,72 @@ def _not_reduced(why: str) -> Reduced:
 
 
 def _reduce(
-    steps: Sequence[Step], device: Listing, clock: Clock, fatal: bool, stack: ExitStack
+    steps: Sequence[Step],
+    device: Listing,
+    heading: str,
+    clock: Clock,
+    fatal: bool,
+    stack: ExitStack,
 ) -> Reduced:
     panel = panel_for(device, os.environ.get("OPENCL_LAYERS", ""), stack)
     if not (simulator := simulator_for(panel.own, stack)):
-        return _not_reduced("only Oclgrind could keep each step free of undefined behaviour")
+        return _not_reduced(_NO_OCLGRIND)
     starts = Starts(panel.own, [*panel.controls, simulator.witness], clock)
     found = chain(starts.of_builds(steps) if fatal else (), starts.of_launches(steps, fatal=fatal))
     for start in found:
         tries = Tries(panel.own, start.control, simulator, clock, start.lost)
-        finished = any(
-            _cut(each, start.candidate.focus, tries) for each in _beginnings(start, tries)
-        )
+        with suppress(OutOfTime):
+            for beginning in _beginnings(start):
+                if not tries.proven:
+                    _cut(beginning, tries)
         if tries.proven:
-            return _written(tries.proven, tries, finished)
-        starts.why_none = (
-            "no cut kernel fails in the same way"
-            if fatal
-            else "no cut kernel gives a result that the specification rules out"
-        ) + f", while it passes on {start.control.name} and under Oclgrind"
+            return _written(tries.proven, tries, heading)
+        fails = "fails in this way" if fatal else "gives a result that the specification rules out"
+        starts.why_none = f"no cut kernel {fails}, and passes on {start.control.name}"
     return _not_reduced(starts.why_none if clock.left else "time ran out")
 
 
-def _beginnings(start: Start, tries: Tries) -> Iterator[Candidate]:
-    """Each is tried only if those before it have come to nothing."""
-    given, launch = start.candidate, start.candidate.launch
-    strict = " ".join(x for x in launch.options.split() if x not in (RELAXED, UNSAFE, FINITE))
-    if strict.split() != launch.options.split():
-        yield replace(given, launch=replace(given.launch, options=strict))
+def _beginnings(start: Start) -> Iterator[Candidate]:
+    """Relaxed maths leaves few results to judge. A crash may need dead code."""
+    given, options = start.candidate, start.candidate.launch.options.split()
+    if (strict := [x for x in options if x not in (RELAXED, UNSAFE, FINITE)]) != options:
+        yield replace(given, launch=replace(given.launch, options=" ".join(strict)))
+    yield given
+    yield from [replace(given, tidy=False)] * bool(start.lost)
+
+
+def _cut(given: Candidate, tries: Tries) -> None:
+    """A whole launch is slow to simulate, so it is proved only if no part of it is."""
+    if not (start := given.settled()) or (tries.lost and tries.shows(start) is False):
+        return
+    if given.wrong:
+        start.focus = given.focus
+    reduced(start, tries)
     if not tries.proven:
-        yield given
-    if not tries.proven and start.lost:
-        yield replace(start.candidate, tidy=False)
+        tries.fails(start)
 
 
-def _cut(start: Candidate, focus: int, tries: Tries) -> bool:
-    """Whether it came to a proof, and had the time to finish."""
-    if not (settled := start.settled()):
-        return False
-    settled.focus = focus
-    if tries.lost:
-        try:
-            if not (tries.fails(settled) or settled.run.flaw):
-                return False
-        except OutOfTime:
-            return False
-    best, finished = reduced(settled, tries)
-    if finished and not tries.proven:
-        with suppress(OutOfTime):
-            tries.fails(best)
-    return finished and bool(tries.proven)
-
-
-def _written(candidate: Candidate, tries: Tries, finished: bool) -> Reduced:
-    symptom = str(tries.lost).removeprefix("cannot build it, and ")
-    text = writing.kernel_file(candidate, symptom)
-    extent = "" if finished else ", as far as time allowed"
+def _written(candidate: Candidate, tries: Tries, heading: str) -> Reduced:
+    text = writing.kernel_file(candidate, tries.symptom)
+    extent = "" if tries.clock.left else ", as far as time allowed"
     result = (
         f"{counted(text.count(chr(10)), 'line')} after {tries.count} tries{extent}; it fails here, "
         f"passes on {tries.control.name}, and is clean under Oclgrind"
     )
-    steps = writing.trace_of(candidate, tries.own.device)
-    return Reduced(
-        result, {writing.KERNEL_FILE: text.encode()}, steps, writing.normal_text(candidate)
-    )
+    files = {writing.KERNEL_FILE: text.encode()}
+    heading += f"\nReduced: {writing.due_and_got(candidate, tries.symptom)}"
+    with suppress(BuildError):
+        files |= _repro(candidate, tries, tries.own.device, heading)
+    return Reduced(result, files, writing.normal_text(candidate))
+
+
+def _repro(candidate: Candidate, tries: Tries, device: Device, heading: str) -> dict[str, bytes]:
+    files = repro_files(writing.trace_of(candidate, device), heading)
+    due = "crashed" if "dies of" in tries.symptom else "failed"
+    with Reproducer(files) as program:
+        shows = program.run(device, _SECONDS_FOR_REPRO).kind == due
+        passes = (
+            shows
+            and program.run(tries.control.listing, _SECONDS_FOR_REPRO, AS_CONTROL).kind == "passed"
+        )
+    return files if passes else {}

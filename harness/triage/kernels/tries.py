@@ -16,12 +16,13 @@ from clproof.reference.language.printing import printed
 from clproof.reference.shapes import Array
 
 _SECONDS_FOR_A_TRY = 30.0
+_UNBUILT = "cannot build it, and "
 # What changes in a compiler's message as its source is cut.
 _PARTICULARS = re.compile(r"\S*[/:]\d+\S*|\S*/\S*|\d+|'[^']*'")
 
 
 def symptom_of(lost: Lost) -> str:
-    return " ".join(_PARTICULARS.sub("", str(lost).removeprefix("cannot build it, and ")).split())
+    return " ".join(_PARTICULARS.sub("", str(lost).removeprefix(_UNBUILT)).split())
 
 
 def results_on(witness: Witness, launch: Launch, clock: Clock) -> dict[Memory, Array]:
@@ -68,6 +69,10 @@ class Tries:
             if self.shows(candidate) and self._is_right(candidate) and self._is_clean(candidate):
                 self.proven = candidate
         return self.proven is candidate
+
+    @property
+    def symptom(self) -> str:
+        return str(self.lost or "").removeprefix(_UNBUILT)
 
     @property
     def _patience(self) -> Clock:

@@ -34,7 +34,7 @@ def kernel_file(candidate: Candidate, symptom: str) -> str:
     lines = _filled(f"Build with {options}." + _geometry(launch))
     if inputs := list(_inputs(launch)):
         lines += _filled(f"Inputs: {'; '.join(inputs)}.", _MAX_LINES_OF_INPUTS)
-    lines += _filled(_due_and_got(candidate) or f"Due: success. Got: the driver {symptom}", 2)
+    lines += _filled(due_and_got(candidate, symptom), 2)
     return "".join(f"// {line}\n" for line in lines) + candidate.text
 
 
@@ -84,9 +84,9 @@ def _said(number: np.generic) -> str:
     return str(np.float32(number) if isinstance(number, np.float16) else number)
 
 
-def _due_and_got(candidate: Candidate) -> str:
+def due_and_got(candidate: Candidate, symptom: str) -> str:
     if not candidate.wrong:
-        return ""
+        return f"Due: success. Got: the driver {symptom}"
     (memory, at, got), launch = candidate.wrong, candidate.launch
     allowed = candidate.allowed(memory).moved(lambda x: x[0, at : at + 1])
     due = " to ".join(dict.fromkeys(_said(end[0]) for end in _inner_ends(allowed)))
