@@ -28,6 +28,7 @@ from clproof.harness.search.search import Fault, Search
 from clproof.harness.search.steering import Steering
 from clproof.harness.triage import blame
 from clproof.harness.triage.investigation import triage
+from clproof.harness.triage.leads import Leads
 
 _MAX_NOTES = 20
 # Some engines name a kernel for its shapes.
@@ -41,6 +42,7 @@ class Prover:
         self, supervisor: Supervisor, settings: Settings, record: TestRecord, scope: str
     ) -> None:
         self.record = record
+        self.leads = Leads(settings.leads)
         self.files: dict[str, dict[str, bytes]] = {}
         self.first_refusal = ""
         """The note on the first case that was unsupported."""
@@ -196,7 +198,7 @@ class Prover:
         description = case.describe()
         if earlier:
             description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
-        triaged = triage(confirmed, self._supervisor, name, triage_seconds(self.profile))
+        triaged = triage(confirmed, self._supervisor, name, triage_seconds(self.profile), self.leads)
         self.files[name] = case_files(confirmed.cases) | case.exports() | triaged.files
         self.files[name] |= failure_files(failure.signature, failure.detail, failure.element)
         self.record.findings.append(
@@ -224,5 +226,8 @@ class Prover:
                 fixed_case=fault.fixed_case and not earlier,
                 severity=severity,
                 uses=blame.of_finding(confirmed, triaged.verdict, severity, self._supervisor),
+                placing=triaged.placing,
+                workaround=triaged.workaround,
+                brief=triaged.brief,
             )
         )

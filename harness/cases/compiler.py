@@ -218,6 +218,9 @@ class KernelCase(Case, tag="kernel", frozen=True):
         )
         return replace(self, batch=tuple(batch))
 
+    def triggers(self) -> Iterable[str]:
+        return REWRITES
+
     def _facts(self, launch: Launch) -> Facts:
         own = {**structure(self.kernel), **launch_facts(self.kernel, launch)}
         return {**loading_facts(self.batch), **own}

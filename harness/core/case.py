@@ -144,6 +144,10 @@ class Case(msgspec.Struct, tag_field="kind", frozen=True, forbid_unknown_fields=
         """The same work with a known defect's trigger taken out, and all else left in."""
         raise HarnessError(f"a known defect names the trigger {trigger!r}, which its case lacks")
 
+    def triggers(self) -> Iterable[str]:
+        """Those whose removal tells one fault from another."""
+        return ()
+
     def traits(self) -> frozenset[str]:
         """What sets this case apart from the plainest one.
 

@@ -74,6 +74,8 @@ class Settings(msgspec.Struct, frozen=True):
     """The bytes that one case may take: what the controller leaves it of the memory budget."""
     stress: bool = False
     """Whether to ask for the largest buffer, and for launches however long."""
+    leads: str = ""
+    """The file in which the workers of one machine share the causes that they have triaged."""
 
     def __post_init__(self) -> None:
         # A bad value is refused before the run, and not at its first finding.

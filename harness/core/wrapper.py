@@ -60,6 +60,9 @@ class Wrapper(Case, frozen=True):
     def without(self, trigger: str) -> Case:
         return self.around(self.case.without(trigger))
 
+    def triggers(self) -> Iterable[str]:
+        return self.case.triggers()
+
     def traits(self) -> frozenset[str]:
         return self.case.traits()
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from clproof.harness.core.case import Verdict
 from clproof.harness.core.severity import SEVERITIES, Severity
 from clproof.harness.core.uses import of_one_cause
+from clproof.harness.results.placing import grouped
 from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
 
 Found: TypeAlias = tuple[Finding, TestRecord]
@@ -42,10 +43,14 @@ class Cause:
 
 def causes(results: Results) -> list[Cause]:
     """The most severe are first."""
-    tags, groups = results.tags(), defaultdict[tuple[str, str], dict[str, Found]](dict)
+    tags, of_devices = results.tags(), defaultdict[str, dict[str, Found]](dict)
     for name, (finding, test) in results.findings().items():
-        groups[tags[test.run], finding.cause or name][name] = finding, test
-    found = [_of_findings(results, tag, group) for (tag, _), group in groups.items()]
+        of_devices[tags[test.run]][name] = finding, test
+    found = [
+        _of_findings(results, tag, culprit, {name: own[name] for name in names})
+        for tag, own in of_devices.items()
+        for culprit, names in grouped({name: f.placing for name, (f, _) in own.items()})
+    ]
     found += [
         Cause(
             name,
@@ -64,20 +69,32 @@ def causes(results: Results) -> list[Cause]:
     return sorted(found, key=lambda c: (SEVERITIES.index(c.severity), c.known, c.name))
 
 
-def _of_findings(results: Results, tag: str, group: dict[str, Found]) -> Cause:
-    findings = dict(sorted(group.items(), key=lambda item: item[1][0].rank))
+def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Found]) -> Cause:
+    findings = dict(sorted(group.items(), key=lambda item: _worth_reading(item[1][0])))
     name, (lead, _) = next(iter(findings.items()))
     standings = {results.standing(*found) for found in findings.values()}
     order: tuple[Standing, ...] = ("new", "flake", "known")
     return Cause(
         name,
         tag,
-        f"{lead.subject}: {lead.headline}",
+        f"{_subject(lead, culprit)}: {lead.headline}",
         min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
         min(standings, key=order.index),
         lead.verdict,
         tuple(of_one_cause(finding.uses for finding, _ in findings.values())),
-        lead.workaround,
+        next((f.workaround for f, _ in findings.values() if f.workaround), ""),
         findings,
-        link=lead.cause * (len(findings) > 1),
+        link=f"each comes down to {culprit}" * (len(findings) > 1),
     )
+
+
+def _worth_reading(finding: Finding) -> tuple[object, ...]:
+    """Best is a settled finding that is the bare call, and was triaged in depth."""
+    unsettled = finding.verdict == "undetermined"
+    return unsettled, finding.brief, finding.placing.traits is None, finding.rank
+
+
+def _subject(lead: Finding, culprit: str) -> str:
+    if not culprit or culprit.startswith(lead.subject):
+        return lead.subject
+    return f"{lead.subject}, through {culprit}"

@@ -23,6 +23,7 @@ from clproof.harness.core.suites import scope_of
 from clproof.harness.core.text import slug
 from clproof.harness.core.uses import in_order
 from clproof.harness.results import upgrades
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.watched import WatchRecord
 
 FORMAT = 3
@@ -98,8 +99,7 @@ class Finding(msgspec.Struct, frozen=True):
     severity: Severity = "silent wrong result"
     uses: list[str] = []
     """Those that it makes unsafe."""
-    cause: str = ""
-    """The evidence that places it, in words. Findings with the same have one cause."""
+    placing: Placing = Placing()
     workaround: str = ""
     """What made it vanish, as advice to an engine's author."""
     brief: bool = False
@@ -118,9 +118,9 @@ class Finding(msgspec.Struct, frozen=True):
         return self.hits < self.tries
 
     @property
-    def rank(self) -> tuple[bool, bool, int]:
+    def rank(self) -> tuple[bool, bool, bool, int]:
         """Of two with one name, the lower is the one to report."""
-        return self.hits == 0, self.flaky, self.size
+        return self.hits == 0, self.flaky, self.brief, self.size
 
     @property
     def rare(self) -> bool:

@@ -26,8 +26,12 @@ from clproof.harness.repro.making import Repro, make_repro
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.recording import record
 from clproof.harness.repro.reproducer import Ran, Reproducer
+from clproof.harness.results.placing import Placing
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import halves, variations
+from clproof.harness.triage.cures import Cures
+from clproof.harness.triage.leads import Lead, Leads
+from clproof.harness.triage.placing import Placed, place
 from clproof.harness.triage.simulation import simulate
 from clproof.harness.triage.verdict import Evidence, decide
 from clproof.kernels import OVERLAY_VARIABLE, is_part_of
@@ -43,12 +47,25 @@ class Triaged:
     evidence: list[tuple[str, str]]
     reproducer: str
     files: dict[str, bytes]
+    placing: Placing = Placing()
+    workaround: str = ""
+    brief: bool = False
 
 
-def triage(confirmed: Confirmed, supervisor: Supervisor, name: str, seconds: float) -> Triaged:
-    """No try starts once `seconds` have passed, and none but repro.c's own takes over a third."""
+def triage(
+    confirmed: Confirmed,
+    supervisor: Supervisor,
+    name: str,
+    seconds: float,
+    leads: Leads | None = None,
+) -> Triaged:
+    """No try starts once `seconds` have passed, and none but repro.c's own takes over a third.
+
+    Among a run's `leads` it is first placed, in half as long again.
+    """
     with ExitStack() as stack:
-        return _Inquiry(confirmed, supervisor, seconds, stack).conclude(name)
+        inquiry = _Inquiry(confirmed, supervisor, seconds, stack)
+        return inquiry.place(name, leads) if leads else inquiry.conclude(name)
 
 
 class _Inquiry:
@@ -62,31 +79,67 @@ class _Inquiry:
         self._patience = min(
             supervisor.timeout, _SECONDS_FOR_A_HANG if self._hangs else seconds / 3
         )
-        self._wanted = seconds > 0
+        self._seconds = seconds
+        self._ways_round: list[str] = []
         self._supervisor = stack.enter_context(Supervisor(supervisor.listing, supervisor.timeout))
         self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
-        self._rows: list[tuple[str, str]] = []
-
-    def conclude(self, name: str) -> Triaged:
-        hits, tries = self._confirmed.hits, self._confirmed.tries
+        hits, tries = confirmed.hits, confirmed.tries
         again = f"fails {hits} of {tries} times" if tries else "not tried: the device was lost"
-        self._rows.append(("In fresh processes", again))
-        repro = Repro(why_none="the case makes no OpenCL call of its own")
+        self._rows = [("In fresh processes", again)]
+
+    def place(self, name: str, leads: Leads) -> Triaged:
+        placed = Placed()
+        with Supervisor(self._supervisor.listing, self._patience) as supervisor:
+            cures = Cures(self._confirmed, supervisor, time.monotonic() + self._seconds / 2)
+            try:
+                place(placed, self._confirmed, cures, leads.culprits())
+            except Exception as error:
+                placed.rows.append(("Workarounds", f"could not be tried: {_cause(error)}"))
+        self._rows += placed.rows
+        self._deadline = time.monotonic() + self._seconds
+        lead = leads.standing_for(placed.placing, self._evidence.probe) if self._seconds else None
+        triaged = self._follow(name, lead) if lead else self.conclude(name)
+        if placed.placing.culprits:
+            triaged = replace(triaged, placing=placed.placing)
+        if not lead and triaged.placing.culprits:
+            leads.add(Lead(name, triaged.placing, triaged.verdict))
+        return replace(triaged, workaround=placed.workaround or triaged.workaround)
+
+    def _follow(self, name: str, lead: Lead) -> Triaged:
+        repro = self._repro(name)
+        label = f"none: {repro.why_none}" if repro.why_none else f"not run: see {lead.finding}"
+        reason = f"it has the cause of {lead.finding}, which was triaged in depth"
+        rows = [*self._rows, (f"So: {lead.verdict}", reason)]
+        return Triaged(lead.verdict, rows, label, repro.files, brief=True)
+
+    def _repro(self, name: str) -> Repro:
+        if not self._failure.breadcrumbs.call:
+            return Repro(why_none="the case makes no OpenCL call of its own")
         try:
-            if self._failure.breadcrumbs.call:
-                repro = make_repro(self._supervisor, self._confirmed.cases, self._failure, name)
+            return make_repro(self._supervisor, self._confirmed.cases, self._failure, name)
         # Whatever goes wrong here or in a try, the finding must not be lost with it.
         except Exception as error:
-            repro = Repro(why_none=f"it could not be recorded: {_cause(error)}")
+            return Repro(why_none=f"it could not be recorded: {_cause(error)}")
+
+    def conclude(self, name: str) -> Triaged:
+        hits, repro = self._confirmed.hits, self._repro(name)
         if self._failure.breadcrumbs.options and _uses_overlay(repro.steps):
             self._evidence.probe = False
         label = f"none: {repro.why_none}"
         if not repro.why_none:
-            label = self._replay(repro) if self._wanted else "not run: triage is switched off"
+            label = self._replay(repro) if self._seconds else "not run: triage is switched off"
         if hits and self._case.verdict != "driver" and not self._hangs:
             self._vary_case(repro)
         verdict, reason = decide(self._failure, self._evidence)
-        return Triaged(verdict, [*self._rows, (f"So: {verdict}", reason)], label, repro.files)
+        rows = [*self._rows, (f"So: {verdict}", reason)]
+        return Triaged(verdict, rows, label, repro.files, workaround=self._way_round())
+
+    def _way_round(self) -> str:
+        """A pass tells nothing of a failure that does not always show."""
+        if self._confirmed.hits < self._confirmed.tries:
+            return ""
+        ways = [what[0].lower() + what[1:] for what in self._ways_round]
+        return f"it passes {', or '.join(ways)}" * bool(ways)
 
     def _replay(self, repro: Repro) -> str:
         device = repro.device
@@ -108,7 +161,7 @@ class _Inquiry:
             for other in other_drivers(device):
                 self._try(f"On {other}", partial(self._elsewhere, program, other, device))
         for what, steps in variations.of_trace(repro.steps) if shows and not self._hangs else ():
-            self._try(what, partial(self._run, steps, device))
+            self._vary(what, partial(self._run, steps, device))
         return self._label(own)
 
     def _label(self, own: Ran) -> str:
@@ -179,14 +232,19 @@ class _Inquiry:
             return
         self._supervisor.timeout = self._patience
         for what, case in self._case.variants(device).items():
-            self._try(what, partial(self._rerun, case, self._supervisor))
+            self._vary(what, partial(self._rerun, case, self._supervisor))
         if smaller := variations.with_smaller_groups(repro.steps, device):
             what = f"With work-groups of at most {smaller.max_group_size}"
             limited = self._stack.enter_context(Supervisor(smaller, self._patience))
-            self._try(what, partial(self._rerun, self._case, limited))
+            self._vary(what, partial(self._rerun, self._case, limited))
 
     def _rerun(self, case: Case, supervisor: Supervisor) -> str:
         return told([supervisor.run(each) for each in (*self._earlier, case)][-1])
+
+    def _vary(self, what: str, attempt: Callable[[], object]) -> None:
+        self._try(what, attempt)
+        if self._rows[-1][1] == "passes":
+            self._ways_round.append(what)
 
     def _try(self, what: str, attempt: Callable[[], object]) -> None:
         result: object = "not tried: time ran out"

@@ -5,11 +5,12 @@ from clproof.harness.core.wrapper import innermost
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import inquiry, third_party
+from clproof.harness.triage.leads import Leads
 from clproof.harness.triage.watched import again
 
 
 def triage(
-    confirmed: Confirmed, supervisor: Supervisor, name: str, seconds: float
+    confirmed: Confirmed, supervisor: Supervisor, name: str, seconds: float, leads: Leads | None = None
 ) -> inquiry.Triaged:
     if (failure := confirmed.failure).losses:
         reason = "each further try could take the machine down"
@@ -18,4 +19,4 @@ def triage(
         return again.triage(confirmed, name, supervisor.listing, supervisor.timeout)
     if supervisor.engine:
         return third_party.triage(confirmed, supervisor, name, seconds)
-    return inquiry.triage(confirmed, supervisor, name, seconds)
+    return inquiry.triage(confirmed, supervisor, name, seconds, leads)

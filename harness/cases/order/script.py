@@ -1,6 +1,6 @@
 """A script of commands and events, held to the model of their order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from clproof.engine.devices.device import Device
 from clproof.engine.opencl.constants import QUEUE_PROPERTIES
@@ -67,6 +67,9 @@ class OrderCase(Case, tag="order", frozen=True):
         if trigger not in TRIGGERS:
             return super().without(trigger)
         return OrderCase(TRIGGERS[trigger](self.script))
+
+    def triggers(self) -> Iterable[str]:
+        return TRIGGERS
 
     def portable(self) -> Case | None:
         return self
