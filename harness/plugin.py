@@ -29,6 +29,7 @@ from clproof.harness.results.known import known_defects
 from clproof.harness.results.record import Status, TestRecord
 from clproof.harness.run.controller import Controller, News, Parcel
 from clproof.harness.search.confirm import Confirmed
+from clproof.harness.triage.leads import Leads
 
 _PROVER = pytest.StashKey[Prover]()
 _SKIPPED_AS = pytest.StashKey[Status]()
@@ -73,6 +74,7 @@ class Runner:
         self._settings, self._announce = settings, announce
         self._defects = [d for d in known_defects() if d.name in (settings.defects or ())]
         self._supervisor: Supervisor | None = None
+        self._leads = Leads(settings.leads)
         self._deadline = time.monotonic() + (inf if settings.budget is None else settings.budget)
 
     @pytest.fixture
@@ -89,6 +91,7 @@ class Runner:
             pytest.skip("too much arithmetic for a simulator")
         record = TestRecord(report_name(item.path, item.name))
         prover = Prover(self._supervisor, settings, record, scope_of(record.name))
+        prover.leads = self._leads
         prover.on_confirmed = partial(self._confirmed, record.name)
         item.stash[_PROVER] = prover
         return prover

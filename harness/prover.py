@@ -42,7 +42,7 @@ class Prover:
         self, supervisor: Supervisor, settings: Settings, record: TestRecord, scope: str
     ) -> None:
         self.record = record
-        self.leads = Leads(settings.leads)
+        self.leads = Leads()
         self.files: dict[str, dict[str, bytes]] = {}
         self.first_refusal = ""
         """The note on the first case that was unsupported."""
@@ -198,7 +198,9 @@ class Prover:
         description = case.describe()
         if earlier:
             description += f"\nafter {counted(len(earlier), 'earlier case')}, saved with it"
-        triaged = triage(confirmed, self._supervisor, name, triage_seconds(self.profile), self.leads)
+        triaged = triage(
+            confirmed, self._supervisor, name, triage_seconds(self.profile), self.leads
+        )
         self.files[name] = case_files(confirmed.cases) | case.exports() | triaged.files
         self.files[name] |= failure_files(failure.signature, failure.detail, failure.element)
         self.record.findings.append(

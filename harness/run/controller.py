@@ -1,10 +1,11 @@
 """The pytest plugin's side in the one process that records the run."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
@@ -70,6 +71,7 @@ class Controller:
         self._interrupted = self._dry_run = False
         self._planned: dict[Model, int] = {}
         self._announced: set[tuple[str, Model]] = set()
+        self._leads = tempfile.TemporaryDirectory(prefix="clproof-")
 
     @property
     def devices(self) -> str:
@@ -92,6 +94,7 @@ class Controller:
             finished=self.recorder.finished(target.record.model),
             budget=None if settings.budget is None else settings.budget - spent,
             case_memory=case_memory(target.memory, workers),
+            leads="" if target.remote else str(Path(self._leads.name, str(number))),
         )
 
     def pytest_report_header(self) -> str:
@@ -194,6 +197,7 @@ class Controller:
         terminalreporter.line(printable(self._headline() + where))
 
     def finish(self, *, interrupted: bool = False) -> None:
+        self._leads.cleanup()
         error = "\n".join(self.errors)
         interrupted |= self._interrupted
         nothing_to_run = self._planned and not any(self._planned.values()) and not self._dry_run

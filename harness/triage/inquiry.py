@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class Triaged:
     evidence: list[tuple[str, str]]
     reproducer: str
     files: dict[str, bytes]
-    placing: Placing = Placing()
+    placing: Placing = field(default_factory=Placing)
     workaround: str = ""
     brief: bool = False
 
@@ -97,7 +97,9 @@ class _Inquiry:
                 placed.rows.append(("Workarounds", f"could not be tried: {_cause(error)}"))
         self._rows += placed.rows
         self._deadline = time.monotonic() + self._seconds
-        lead = leads.standing_for(placed.placing, self._evidence.probe) if self._seconds else None
+        # A probe's hang, say, proves less than its wrong result.
+        follows = self._seconds and self._failure.verdict == self._case.verdict
+        lead = leads.standing_for(placed.placing, self._evidence.probe) if follows else None
         triaged = self._follow(name, lead) if lead else self.conclude(name)
         if placed.placing.culprits:
             triaged = replace(triaged, placing=placed.placing)

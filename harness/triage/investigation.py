@@ -10,7 +10,11 @@ from clproof.harness.triage.watched import again
 
 
 def triage(
-    confirmed: Confirmed, supervisor: Supervisor, name: str, seconds: float, leads: Leads | None = None
+    confirmed: Confirmed,
+    supervisor: Supervisor,
+    name: str,
+    seconds: float,
+    leads: Leads | None = None,
 ) -> inquiry.Triaged:
     if (failure := confirmed.failure).losses:
         reason = "each further try could take the machine down"

@@ -35,7 +35,7 @@ class Leads:
         return next((lead for lead in fit if lead.verdict != "undetermined" or not probe), None)
 
     def _all(self) -> list[Lead]:
-        if not self._file:
+        if not (self._file and self._file.exists()):
             return self._own
         # Another worker may be in the middle of the last line.
         *lines, _ = self._file.read_bytes().split(b"\n")

@@ -11,8 +11,14 @@
 /* The driver's calls. */
 static cl_icd_dispatch right;
 
+/* PLANTED has names with spaces between them. */
 static inline int planted(const char *fault) {
-    return getenv("PLANTED") && !strcmp(getenv("PLANTED"), fault);
+    for (const char *at = getenv("PLANTED"); at && *at; at += strspn(at, " ")) {
+        size_t length = strcspn(at, " ");
+        if (length == strlen(fault) && !strncmp(at, fault, length)) return 1;
+        at += length;
+    }
+    return 0;
 }
 
 #ifdef GROUP
