@@ -20,11 +20,12 @@ SUBSTITUTES = {
     for substitute in module.SUBSTITUTES
 }
 _WITHOUT_SUBSTITUTE = re.compile(
-    r"(?:(?:intel_)?sub_group|(?:async_)?work_group|atom|atomic|get|arm_dot|dot)_\w+"
+    r"(?:(?:intel_)?sub_group|(?:async_)?work_group|atom|atomic|get|arm_dot|dot_acc|dot_4x8packed)_\w+"
     r"|arm_dot|(?:read|write)_image\w+"
 )
 _KINDS = re.compile(r"([a-z]+)-to-([a-z]+)")
 _LATER = re.compile(r"-cl-std=CL[2-9]")
+_WIDE = {"long", "ulong", "double"}
 
 
 @dataclass(frozen=True)
@@ -75,5 +76,5 @@ def _serves(substitute: Substitute, code: Code, device: Device) -> bool:
         return True
     # The library computes with longs, and rounds to nearest.
     defined = [each for name in names for each in substitute.define(name)]
-    text = "".join(str(each) for each in defined if not {"long", "ulong"} & set(each.types))
+    text = "".join(str(each) for each in defined if _WIDE.isdisjoint(each.types))
     return "long" not in text + library_for(text)
