@@ -22,7 +22,7 @@ from clproof.harness.core.text import printable
 from clproof.harness.isolation.oclgrind import AS_CONTROL, find_oclgrind
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.repro.likeness import likeness
-from clproof.harness.repro.making import Repro, make_repro
+from clproof.harness.repro.making import Repro, about, make_repro
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.recording import record
 from clproof.harness.repro.reproducer import Ran, Reproducer
@@ -30,6 +30,8 @@ from clproof.harness.results.placing import Placing
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import halves, variations
 from clproof.harness.triage.cures import Cures
+from clproof.harness.triage.kernels.reduction import Reduced, is_of_a_kernel, reduce_kernel
+from clproof.harness.triage.kernels.writing import KERNEL_FILE
 from clproof.harness.triage.leads import Lead, Leads
 from clproof.harness.triage.placing import Placed, place
 from clproof.harness.triage.simulation import simulate
@@ -133,8 +135,23 @@ class _Inquiry:
         if hits and self._case.verdict != "driver" and not self._hangs:
             self._vary_case(repro)
         verdict, reason = decide(self._failure, self._evidence)
-        rows = [*self._rows, (f"So: {verdict}", reason)]
-        return Triaged(verdict, rows, label, repro.files, workaround=self._way_round())
+        cut = self._reduce(repro, verdict, name)
+        rows = [*self._rows, *cut.rows, (f"So: {verdict}", reason)]
+        label = "reproduced" if cut.has_repro else label
+        return Triaged(verdict, rows, label, cut.over(repro.files), cut.placing, self._way_round())
+
+    def _reduce(self, repro: Repro, verdict: Verdict, name: str) -> Reduced:
+        """It has as long again. The compiler suite reduces its own kernels."""
+        failure, elsewhere = self._failure, {ran.kind for ran in self._evidence.unrelated}
+        if (
+            not (self._seconds and self._confirmed.hits and repro.device)
+            or (verdict != "driver" and elsewhere & {"failed", "crashed"})
+            or KERNEL_FILE in self._case.exports()
+            or not is_of_a_kernel(repro.steps, failure, verdict)
+        ):
+            return Reduced()
+        heading = about(name, failure.detail, failure.statement, str(repro.device), self._case)
+        return reduce_kernel(repro.steps, repro.device, heading, self._seconds, fatal=failure.fatal)
 
     def _way_round(self) -> str:
         """A pass tells nothing of a failure that does not always show."""

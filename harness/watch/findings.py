@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from clproof.engine.devices.device import Listing
 from clproof.engine.opencl.capture.process import Process
 from clproof.harness.core.case import Signature
-from clproof.harness.core.settings import PROFILES
+from clproof.harness.core.settings import PROFILES, triage_seconds
 from clproof.harness.core.text import slug
 from clproof.harness.results.record import Finding
 from clproof.harness.triage.deep.found import Found
@@ -15,7 +17,7 @@ from clproof.harness.triage.deep.witnesses import Clock
 from clproof.harness.triage.watched.breaches import Breaches
 from clproof.harness.triage.watched.conclusion import Concluded, caller_of
 from clproof.harness.triage.watched.crashes import Crashed
-from clproof.harness.triage.watched.kernels import of_found
+from clproof.harness.triage.watched.kernels import of_found, reduced_kernel
 from clproof.harness.triage.watched.replays import Means
 from clproof.harness.validation.result import Validation
 from clproof.harness.validation.rules import WRONG_BYTES
@@ -124,6 +126,10 @@ def _is_news(found: Found, of_calls: dict[Signature, Concluded]) -> bool:
 def _written(test: Gathered, found: Mapping[Signature, Concluded], means: Means) -> Gathered:
     for signature, concluded in found.items():
         name = slug(_SCOPE, *signature)
-        finding, test.files[name] = concluded.finding(name, means.device, means.timeout)
+        finding, files = concluded.finding(name, means.device, means.timeout)
+        if (cut := reduced_kernel(concluded, name, triage_seconds(PROFILES["quick"]))).rows:
+            *tried, verdict = finding.evidence
+            finding = replace(finding, evidence=[*tried, *cut.rows, verdict], placing=cut.placing)
+        test.files[name] = cut.over(files)
         test.findings.append(finding)
     return test

@@ -153,6 +153,8 @@ def simpler_expressions(of: Candidate) -> Iterator[Candidate]:
     program, profile = of.launch.program, of.profile
     statements = set(_statements(program))
     expressions = (x for x in program if x in profile.types and x.parts and x not in statements)
+    # The values of a sampler's and a barrier's flags are up to each driver.
+    expressions = (x for x in expressions if not any(y.startswith("CLK_") for y in x.names))
     for node in sorted(expressions, key=lambda each: -each.size):
         type = profile.types[node]
         others = [x for x in node.parts if profile.types.get(x) == type and x.kind != "number"]

@@ -9,7 +9,7 @@ from clproof.harness.search.reducer import without_runs
 from clproof.reference.language.constants import literal
 from clproof.reference.language.launch import Launch
 from clproof.reference.language.machine import WORK_ITEM
-from clproof.reference.language.memory import Memory
+from clproof.reference.language.memory import Memory, Pixels
 from clproof.reference.language.parsing import whole_number
 from clproof.reference.language.syntax import Node, rewritten
 from clproof.reference.language.types import Type
@@ -65,8 +65,20 @@ def shorter_buffers(of: Candidate) -> Iterator[Candidate]:
         unit = of.launch.memories[memory].type.element.size
         return memory.data[: max(-(-of.run.memories[memory].reach // unit), 1) * unit]
 
+    def cropped(image: Memory, pixels: Pixels) -> Memory:
+        size = pixels.channels * pixels.dtype.itemsize
+        count = max(-(-of.run.memories[image].reach // size), 1)
+        width, height = min(count, pixels.width), -(-count // pixels.width)
+        data = image.data[: width * height * size]
+        return Memory(data, replace(pixels, width=width, height=height))
+
     if of.launch.size and not of.run.flaw:
-        yield of.but(with_data(of.launch, used))
+        launch = with_data(of.launch, used)
+        images: dict[object, Memory] = {
+            x: cropped(x, x.pixels) for x in launch.memories if x.pixels
+        }
+        arguments = {name: images.get(x, x) for name, x in launch.arguments.items()}
+        yield from (of.but(x) for x in (replace(launch, arguments=arguments), launch))
 
 
 def retyped(

@@ -1,5 +1,6 @@
 """Reduces the kernel of one finding, within a time of its own."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -16,6 +17,7 @@ from clproof.harness.core.text import counted, one_line
 from clproof.harness.isolation.oclgrind import AS_CONTROL, find_oclgrind
 from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE, repro_files
 from clproof.harness.repro.reproducer import Reproducer
+from clproof.harness.results.placing import Placing
 from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.kernels.reduction import reduced
 from clproof.harness.search.reducer import OutOfTime
@@ -24,7 +26,7 @@ from clproof.harness.triage.deep.simulator import simulator_for
 from clproof.harness.triage.deep.witnesses import Clock, panel_for
 from clproof.harness.triage.kernels import writing
 from clproof.harness.triage.kernels.starts import Start, Starts
-from clproof.harness.triage.kernels.tries import Tries
+from clproof.harness.triage.kernels.tries import Tries, symptom_of
 from clproof.reference.language.preprocessing import SourceError
 from clproof.reference.math.options import FINITE, RELAXED, UNSAFE
 
@@ -41,8 +43,8 @@ class Reduced:
     result: str = ""
     """Empty if there was nothing to try."""
     files: dict[str, bytes] = field(default_factory=dict)
-    kernel: str = ""
-    """The source with its names normalised, unless that would say nothing about the cause."""
+    placing: Placing = field(default_factory=Placing)
+    """Equal for kernels that differ only in their names and data, and fail in the same way."""
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -143,7 +145,10 @@ def _written(candidate: Candidate, tries: Tries, heading: str) -> Reduced:
     heading += f"\nReduced: {writing.due_and_got(candidate, tries.symptom)}"
     with suppress(BuildError):
         files |= _repro(candidate, tries, tries.own.device, heading)
-    return Reduced(result, files, writing.normal_text(candidate))
+    if not (normal := writing.normal_text(candidate)):
+        return Reduced(result, files)
+    culprit = f"kernel {hashlib.sha256(normal.encode()).hexdigest()[:8]}"
+    return Reduced(result, files, Placing((culprit,), symptom_of(tries.lost) if tries.lost else ""))
 
 
 def _repro(candidate: Candidate, tries: Tries, device: Device, heading: str) -> dict[str, bytes]:

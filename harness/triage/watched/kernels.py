@@ -12,9 +12,11 @@ from clproof.harness.cases.watched.slices import is_launch
 from clproof.harness.core.calls import Calls, Mark
 from clproof.harness.isolation.oclgrind import AS_CONTROL
 from clproof.harness.isolation.supervisor import Supervisor
+from clproof.harness.repro.making import about
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.search.trace_reduction import SHRUNK
-from clproof.harness.triage.deep.found import Found
+from clproof.harness.triage.deep.found import DIFFERS, Found
+from clproof.harness.triage.kernels.reduction import Reduced, is_of_a_kernel, reduce_kernel
 from clproof.harness.triage.watched.conclusion import Concluded, caller_of, places_of
 from clproof.harness.triage.watched.replays import Means
 
@@ -22,6 +24,19 @@ _UNDER_OCLGRIND = (
     "It shows under Oclgrind: run repro.c's program as `oclgrind --data-races --uninitialized "
     "--build-options -cl-opt-disable ./a.out`."
 )
+
+
+def reduced_kernel(concluded: Concluded, name: str, seconds: float) -> Reduced:
+    """Of a wrong result or a crash that a replay has shown."""
+    confirmed, device, case = concluded.confirmed, concluded.fails_on, concluded.case
+    if not (seconds and confirmed and device and isinstance(case, ReplayCase)):
+        return Reduced()
+    failure = confirmed.failure
+    of_a_kernel = failure.fatal or concluded.signature.rule == DIFFERS.name
+    if not (of_a_kernel and is_of_a_kernel(case.steps, failure, concluded.verdict)):
+        return Reduced()
+    heading = about(name, concluded.detail, concluded.statement, str(device), case)
+    return reduce_kernel(case.steps, device, heading, seconds, fatal=failure.fatal)
 
 
 def of_found(found: Found, watched: Sequence[Step], means: Means) -> Concluded:
