@@ -149,7 +149,7 @@ def test_a_wrong_kernel_has_a_repro_even_without_triage():
         (failure,) = outcome.failures.values()
         triaged = triage(Confirmed((case,), failure, "", 5, 5), supervisor, "name", 0)
     assert triaged.verdict == "undetermined"
-    assert all(word in triaged.files["repro.c"] for word in (b"wrong_softsign", b"expect_within"))
+    assert all(word in triaged.files["repro.c"] for word in (b"wrong_softsign", b"expect_"))
 
 
 def test_without_a_compiler_an_engine_runs_unwatched(monkeypatch):

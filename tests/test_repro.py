@@ -31,7 +31,7 @@ from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.math import builtin
 from clproof.reference.math.allowed import FLOAT, HALF, Claims
 from clproof.reference.memory.program import SIDES
-from known_repros import prove
+from known_repros import Proof
 from planting import HOSTILE, STRICT, building, bundled, faulty_driver, needs_oclgrind, pooling
 from support import clproof, need
 
@@ -56,14 +56,18 @@ def run(steps, device=None):
 
 
 @needs_oclgrind
-def test_known_defects_fail_on_their_driver_and_pass_on_another(warm, monkeypatch):
+def test_known_defects_fail_on_their_driver_and_pass_on_another(warm, monkeypatch, tmp_path):
     monkeypatch.setenv("OCL_ICD_VENDORS", find_oclgrind(bundled()).library)
     with ExitStack() as stack:
         supervisors = [warm, stack.enter_context(Supervisor("oclgrind", 120))]
         for defect in (defect for defect in known_defects() if defect.name in SAMPLE):
-            results = list(prove(defect, supervisors))
-            assert len(results) >= 2
-            assert {result for result, _ in results} == {"ok"}, (defect.name, results)
+            (proof := Proof(defect, tmp_path)).advance(supervisors)
+            assert {result for _, result, _ in proof.tries} == {"ok"}, proof.tries
+            assert {what for what, *_ in proof.tries} >= {"fails", "passes"}
+    source = (tmp_path / SAMPLE[0] / "repro.c").read_text()
+    assert source.count("\n") < 150
+    assert not re.search("CLPROOF|vload|clRelease", source)
+    assert (tmp_path / SAMPLE[0] / "piglit.cl").exists()
 
 
 @pytest.mark.parametrize(

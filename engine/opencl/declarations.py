@@ -1,46 +1,57 @@
 """OpenCL's declarations in C, from the call table, so that no headers need be installed."""
 
+import re
 import textwrap
 from collections.abc import Collection
+from itertools import groupby
 
 from clproof.engine.opencl.calls import CALLS, LOOKUP
 from clproof.engine.opencl.constants import BY_FULL_NAME
-from clproof.engine.opencl.parameters import Added, Function, Object, Struct
+from clproof.engine.opencl.parameters import Added, Callback, Function, Object, Struct
 
 _NUMBERS = {"cl_int": "int32_t", "cl_uint": "uint32_t", "cl_ulong": "uint64_t"}
 EXPORTED = [call for call in (*CALLS.values(), LOOKUP) if not call.is_extension]
 _KINDS = [kind for call in CALLS.values() for kind in (*call.kinds, call.gives)]
+_STRUCTS = dict.fromkeys(kind for kind in _KINDS if isinstance(kind, Struct))
 
 
-def declarations(words: Collection[str], loaded: bool) -> list[str]:
-    """The paragraphs that code with these words needs.
+def declarations(words: Collection[str], loaded: bool, brief: bool = False) -> list[str]:
+    """What code with these words needs.
 
     With `loaded`, the functions are pointers, which EACH_CALL lists for the program to set.
     """
     calls = [call for call in EXPORTED if call.name in words]
-    prototypes = [prototype(call, loaded) for call in calls]
-    objects = dict.fromkeys(k.c for k in _KINDS if isinstance(k, Object) and "*" not in k.c)
-    types = [
-        "/* What is used of OpenCL 1.2 is declared here, so that no headers need be installed. */",
-        *(f"typedef {plain} {name};" for name, plain in _NUMBERS.items()),
-        *(f"typedef struct _{name} *{name};" for name in objects),
-    ]
-    structs = dict.fromkeys(kind for kind in _KINDS if isinstance(kind, Struct))
-    used = [struct for struct in structs if any(struct.name in each for each in prototypes)]
-    values = [f"#define {n} {value:#x}" for n, value in sorted(BY_FULL_NAME.items()) if n in words]
+    prototypes = [prototype(call, loaded, brief) for call in calls]
+    named = {*words, *re.findall(r"\w+", " ".join(prototypes))}
+    structs = [_struct(k) for k in _STRUCTS if k.name in named]
+    named |= {*re.findall(r"\w+", " ".join(structs))}
+    objects = dict.fromkeys(k.c for k in _KINDS if isinstance(k, Object) and k.c in named)
+    values = {name: value for name, value in sorted(BY_FULL_NAME.items()) if name in words}
+    # An enumerator is an int.
+    small = [f"{name} = {_number(value)}" for name, value in values.items() if value < 2**31]
     if loaded:
         listed = " \\\n".join(f"    DO({call.name})" for call in calls)
         prototypes.append(f"#define EACH_CALL(DO) \\\n{listed}")
-    return ["\n".join(types), *map(_struct, used), "\n".join(values), "\n".join(prototypes)]
+    return [
+        "/* What is used of OpenCL is declared here, so that no headers need be installed. */",
+        *(f"typedef {plain} {name};" for name, plain in _NUMBERS.items()),
+        _filled(f"typedef void {', '.join(f'*{name}' for name in objects)};"),
+        *structs,
+        *[_filled(f"enum {{ {', '.join(small)} }};")] * bool(small),
+        *(f"#define {name} {value:#x}" for name, value in values.items() if value >= 2**31),
+        *prototypes,
+    ]
 
 
-def prototype(call: Function, loaded: bool = False) -> str:
-    parameters = ", ".join([*(kind.c for kind in call.kinds), *["cl_int *"] * call.takes_status])
+def prototype(call: Function, loaded: bool = False, brief: bool = False) -> str:
+    """A `brief` one takes any pointer for a callback that clproof never gives."""
+    types = (
+        "void *" if brief and isinstance(k, Callback) and not k.own else k.c for k in call.kinds
+    )
+    parameters = ", ".join([*types, *["cl_int *"] * call.takes_status])
     result = call.gives.c if call.gives else call.returns or "cl_int"
     start = f"static {result} (*{call.name})" if loaded else f"{result} {call.name}"
-    # Lines break only between parameters.
-    whole = f"{start.replace('* ', '*')}({parameters});".replace(" ", "\0").replace(",\0", ", ")
-    return textwrap.fill(whole, 100, subsequent_indent="    ").replace("\0", " ")
+    return _filled(f"{start.replace('* ', '*')}({parameters});")
 
 
 def extension_functions(words: Collection[str]) -> list[str]:
@@ -55,7 +66,7 @@ def _extension(call: Function) -> str:
 
     def made(without: Collection[str] = ()) -> str:
         kept = {name: c for name, c in types.items() if name not in without}
-        function = f'(({result} (*)({", ".join(kept.values())}))extension_function("{call.name}"))'
+        function = f'(({result} (*)({", ".join(kept.values())})) extension_function("{call.name}"))'
         return f"return {function}({', '.join(kept)});"
 
     body = [made()]
@@ -72,5 +83,20 @@ def _extension(call: Function) -> str:
 
 
 def _struct(struct: Struct) -> str:
-    fields = "".join(f"    {kind.c} {name};\n" for name, kind in struct.fields.items())
-    return f"typedef struct {{\n{fields}}} {struct.name};"
+    runs = groupby(struct.fields, lambda name: struct.fields[name].c)
+    fields = [f"{c} {', '.join(names)};" for c, names in runs]
+    if len(fields) == 1:
+        return f"typedef struct {{ {fields[0]} }} {struct.name};"
+    lines = "\n".join(_filled(field, "    ") for field in fields)
+    return f"typedef struct {{\n{lines}\n}} {struct.name};"
+
+
+def _number(value: int) -> str:
+    return str(value) if value < 10 else f"{value:#x}"
+
+
+def _filled(line: str, indent: str = "") -> str:
+    """It breaks only after commas."""
+    whole = line.replace(" ", "\0").replace(",\0", ", ")
+    filled = textwrap.fill(whole, 100, initial_indent=indent, subsequent_indent=indent + "    ")
+    return filled.replace("\0", " ")

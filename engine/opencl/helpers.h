@@ -1,5 +1,5 @@
-/* What repro.c and the pack's runner share. A repro.c gets only the paragraphs that it uses, so a
- * definition has no blank line in it. */
+/* What the agent and repro.c share. A program gets only the paragraphs that it uses, so a
+ * definition has no blank line in it. harness/repro/short_helpers.h replaces some for repro.c. */
 
 enum { PASSED = 0, FAILED = 1, CANNOT_RUN = 3 };
 
@@ -32,20 +32,9 @@ static void say(const char *format, ...) {
     va_end(arguments);
 }
 
-/* When clproof runs this program, it names a file for what happens, as lines of JSON. */
-static void tell(const char *format, ...) {
-    static FILE *file;
-    va_list arguments;
-    if (!file && getenv("CLPROOF_REPRO_LOG")) file = fopen(getenv("CLPROOF_REPRO_LOG"), "w");
-    if (!file) return;
-    va_start(arguments, format);
-    fputc('{', file), vfprintf(file, format, arguments), fputs("}\n", file), fflush(file);
-    va_end(arguments);
-}
-
 /* Some drivers hang or crash in their exit handlers, so those are not run. */
 static void stop(int outcome, const char *format, ...) {
-    char *said = conclusion->said, hex[2 * sizeof conclusion->said] = "";
+    char *said = conclusion->said;
     va_list arguments;
     if (outcome != FAILED) said[0] = 0;
     va_start(arguments, format);
@@ -54,18 +43,11 @@ static void stop(int outcome, const char *format, ...) {
     printf("\n%s\n", outcome == PASSED ? "PASSED" : outcome == FAILED ? "FAILED" : "NOT RUN");
     fflush(stdout);
     said[strcspn(said, "\n")] = 0, conclusion->stopped = 1;
-    for (size_t i = 0; said[i]; i++) snprintf(hex + 2 * i, 3, "%02x", (unsigned char)said[i]);
-    tell("\"status\": %d, \"said\": \"%s\"", outcome, hex);
     _Exit(outcome);
 }
 
 static void note_broken(const char *rule) {
     if (!conclusion->rule[0]) snprintf(conclusion->rule, sizeof conclusion->rule, "%s", rule);
-}
-
-static void tell_broken(const char *rule, const char *call) {
-    note_broken(rule);
-    tell("\"rule\": \"%s\", \"call\": \"%.*s\"", rule, (int)strcspn(call, "("), call);
 }
 
 static void stop_if_wrong(void) {
@@ -98,7 +80,7 @@ static const char *error_name(cl_int code) {
 
 static void check(cl_int code, const char *call) {
     if (code == CL_SUCCESS) return;
-    tell_broken(error_name(code), call);
+    note_broken(error_name(code));
     stop(FAILED, "%.*s returned %s", (int)strcspn(call, "("), call, error_name(code));
 }
 
@@ -112,7 +94,7 @@ static void show(cl_int code, const char *call) {
 /* Any error will do: only its code could differ from the specification's. */
 static void must_refuse(cl_int code, const char *call, const char *due) {
     if (code != CL_SUCCESS) return;
-    tell_broken("not-refused", call);
+    note_broken("not-refused");
     stop(FAILED, "%s returned CL_SUCCESS, and must return %s", call, due);
 }
 
@@ -177,7 +159,6 @@ static void open_device(const char *wanted) {
     printf("Device: %s", device_text(device, CL_DEVICE_NAME));
     printf(" (%s, driver %s)\n", platform_name(platform), device_text(device, CL_DRIVER_VERSION));
     fflush(stdout);
-    tell("\"opened\": true");
 }
 
 static void check_build(cl_int code, cl_program program) {
@@ -186,7 +167,7 @@ static void check_build(cl_int code, cl_program program) {
     clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *log = memset(allocated(size), 0, size + 1);
     clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    tell_broken(error_name(code), "clBuildProgram");
+    note_broken(error_name(code));
     stop(FAILED, "clBuildProgram returned %s\n%s", error_name(code), log);
 }
 
@@ -257,9 +238,7 @@ static void await_note(const volatile void *note, cl_uint milliseconds) {
 }
 
 static void need(int holds, const char *what) {
-    if (holds) return;
-    tell("\"lacks\": true");
-    stop(CANNOT_RUN, "This device lacks %s.", what);
+    if (!holds) stop(CANNOT_RUN, "This device lacks %s.", what);
 }
 
 static void need_extension(const char *name) {
@@ -454,15 +433,16 @@ static void print_element(element e) {
 
 /* Starts a line for each of the first few. */
 static int report(const char *what, size_t index, element got) {
-    if (wrong_results < 65536)
-        tell("\"type\": \"%c%d\", \"index\": %llu, \"bits\": %llu", got.kind, got.width / 8,
-             (unsigned long long)index, (unsigned long long)got.bits);
     note_broken("wrong-value");
     if (++wrong_results > 10) return 0;
     say("%s: element %llu is ", what, (unsigned long long)index);
     print_element(got);
     say("; allowed: ");
     return 1;
+}
+
+static int report_number(const char *what, int64_t got) {
+    return report(what, 0, element_at("i64", &got, 0));
 }
 
 /* Bit for bit, from element `first` on. `due` has `period` elements, which repeat. */
@@ -505,7 +485,7 @@ static void expect_within(const char *what, const char *type, const void *got, s
 
 static void expect_size(const char *what, size_t got, size_t due) {
     if (got == due) return;
-    tell_broken("map-pointer", "");
+    note_broken("map-pointer");
     stop(FAILED, "%s is %llu, and must be %llu", what, (unsigned long long)got,
          (unsigned long long)due);
 }
@@ -515,24 +495,23 @@ static void expect_argument_info(cl_kernel kernel, cl_uint index, cl_uint key, c
     char text[256] = "";
     cl_ulong number = 0;
     int named = key == CL_KERNEL_ARG_NAME || key == CL_KERNEL_ARG_TYPE_NAME;
-    check(clGetKernelArgInfo(kernel, index, key, named ? sizeof text - 1 : sizeof number,
-                             named ? (void *)text : &number, NULL),
-          "clGetKernelArgInfo");
+    CHECK(clGetKernelArgInfo(kernel, index, key, named ? sizeof text - 1 : sizeof number,
+                             named ? (void *)text : &number, NULL));
     if (!named) sprintf(text, "%llu", (unsigned long long)number);
     if (!strcmp(text, due)) return;
-    tell_broken("wrong-information", "");
+    note_broken("wrong-information");
     stop(FAILED, "Key %#x of argument %u is %s, and must be %s", key, index, text, due);
 }
 
 static void expect_pointer(const void *map, const void *due) {
     if (map == due) return;
-    tell_broken("map-pointer", "");
+    note_broken("map-pointer");
     stop(FAILED, "The map is at %p, and its place in host_ptr at %p", map, due);
 }
 
 static void expect_aligned(const void *pointer, size_t alignment) {
     if (!((uintptr_t)pointer & (alignment - 1))) return;
-    tell_broken("misaligned", "");
+    note_broken("misaligned");
     stop(FAILED, "The allocation is at %p, and must be at a multiple of %llu", pointer,
          (unsigned long long)alignment);
 }
@@ -540,7 +519,7 @@ static void expect_aligned(const void *pointer, size_t alignment) {
 static void expect_pitches(size_t row_pitch, size_t slice_pitch, int dimensions, const size_t *box) {
     int slices = dimensions == 3 ? slice_pitch >= row_pitch * box[1] : slice_pitch == 0;
     if (slices && (dimensions == 1 || row_pitch >= box[0])) return;
-    tell_broken("map-pitch", "");
+    note_broken("map-pitch");
     stop(FAILED, "The map of a %d-D image has the row pitch %llu and the slice pitch %llu",
          dimensions, (unsigned long long)row_pitch, (unsigned long long)slice_pitch);
 }
@@ -548,14 +527,14 @@ static void expect_pitches(size_t row_pitch, size_t slice_pitch, int dimensions,
 static void expect_event(const char *what, cl_event event, cl_uint key, cl_int least, cl_int most) {
     cl_int got = 0;
     CHECK(clGetEventInfo(event, key, sizeof got, &got, NULL));
-    if ((got < least || got > most) && report(what, 0, element_at("i32", &got, 0)))
+    if ((got < least || got > most) && report_number(what, got))
         say(least < most ? "%d to %d\n" : "%d\n", (int)least, (int)most);
 }
 
 static void expect_queue_properties(cl_command_queue of, cl_ulong due) {
     cl_ulong got = 0;
     CHECK(clGetCommandQueueInfo(of, CL_QUEUE_PROPERTIES, sizeof got, &got, NULL));
-    if (got != due && report("CL_QUEUE_PROPERTIES", 0, element_at("u64", &got, 0)))
+    if (got != due && report_number("CL_QUEUE_PROPERTIES", got))
         say("%llu\n", (unsigned long long)due);
 }
 
@@ -575,7 +554,7 @@ static double ticks(void) {
 static void expect_interval(const char *what, cl_event earlier, cl_uint from, cl_event later,
                             cl_uint to, cl_ulong least) {
     int64_t got = interval(earlier, from, later, to);
-    if (got + ticks() < (double)least && report(what, 0, element_at("i64", &got, 0)))
+    if (got + ticks() < (double)least && report_number(what, got))
         say("%llu ns or more\n", (unsigned long long)least);
 }
 
@@ -597,7 +576,7 @@ static void expect_interval_of_stopwatch(const char *what, cl_event earlier, cl_
                                          cl_event later, cl_uint to) {
     int64_t got = interval(earlier, from, later, to);
     double most = 2 * (host_nanoseconds() - *stopwatch());
-    if (got - ticks() > most && report(what, 0, element_at("i64", &got, 0)))
+    if (got - ticks() > most && report_number(what, got))
         say("%.0f ns or less\n", most);
 }
 
@@ -623,7 +602,7 @@ static int expect_no_leak(long cycles, long least, int rounds, double pool) {
     double growth = fmax(memory_in_use(0) - before[0], memory_in_use(1) - before[1]);
     if (round && growth < (double)least * due) return 0;
     if (round && ((total += growth) >= pool || round == rounds)) {
-        tell_broken("leak", "");
+        note_broken("leak");
         stop(FAILED, "The process grows by %.0f bytes with each cycle", growth / due);
     }
     before[0] = memory_in_use(0), before[1] = memory_in_use(1);

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from clproof.engine.devices.device import Device
 from clproof.engine.opencl.constants import (
+    CHANNEL_ORDER,
+    CHANNEL_TYPE,
     EXEC_INFO,
     FP_CONFIG,
     MEMORY_TYPE,
@@ -18,6 +20,8 @@ from clproof.reference.arithmetic import Arithmetic
 
 # The least that any profile allows as the largest buffer.
 _SAFE_BUFFER = 1 << 20
+_SAFE_SIDE = 2048
+_REQUIRED_TYPES = re.compile(r"UNORM_INT(8|16)|(UN)?SIGNED_INT\d+|(HALF_)?FLOAT")
 _ALLOCATING = ("clCreateBuffer", "clCreateBufferWithProperties", "clSVMAlloc")
 _ENABLES = re.compile(r"(?:#ifdef (\w+)\n)?#pragma OPENCL EXTENSION (\w+) *: *enable")
 _STATED = re.compile(r"^// needs (.+)", re.MULTILINE)
@@ -33,7 +37,7 @@ def with_needs(steps: Sequence[Step], claims: Device) -> list[Step]:
     """A case states a need that its calls do not show. That holds only if the call was traced."""
     stated = {step for step in steps if step.name == "need_alignment"}
     steps = [step for step in steps if step.name != "need_alignment"]
-    needs = dict.fromkeys(need for build in builds(steps) for need in _of_build(*build))
+    needs = dict.fromkeys(need for build in builds(steps) for need in needs_of_build(*build))
     needs |= dict.fromkeys(need for step in steps for need in _of_call(step, stated))
     if any(step.name == "expect_within" for step in steps):
         halves = Step("need_extension", ("cl_khr_fp16",)) in needs
@@ -50,7 +54,17 @@ def with_needs(steps: Sequence[Step], claims: Device) -> list[Step]:
     return result
 
 
-def _of_build(source: str, options: str) -> Iterator[Step]:
+def needs_only_images(need: Step) -> bool:
+    """Whether every device with images meets this `need_image`. An embedded one may lack 3-D."""
+    return (
+        need["type"] != MEMORY_TYPE["IMAGE3D"]
+        and need["order"] == CHANNEL_ORDER["RGBA"]
+        and bool(_REQUIRED_TYPES.fullmatch(CHANNEL_TYPE.name(need["channel_type"])))
+        and max(need["size"]) <= _SAFE_SIDE
+    )
+
+
+def needs_of_build(source: str, options: str) -> Iterator[Step]:
     defined = ["", *re.findall(r"-D(\w+)", options)]
     for condition, extension in _ENABLES.findall(source):
         if condition in defined:

@@ -1,6 +1,7 @@
 """A repro.c as a program on one machine: this one, or the one that a link reaches."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -13,13 +14,15 @@ from clproof.engine.devices.bundled import reachable_library
 from clproof.engine.devices.device import Listing
 from clproof.engine.links.choice import link_to
 from clproof.engine.opencl.agent.opening import opening_source, opening_variables
-from clproof.engine.opencl.declarations import EXPORTED, prototype
 from clproof.engine.support.c_programs import BUILD_SECONDS, BuildError, CProgram, compiler
 from clproof.engine.support.child_process import kill_group
 from clproof.harness.core.text import printable
-from clproof.harness.repro.printing import SOURCE_FILE
+from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE
+from clproof.harness.repro.support import with_notes
 
 _LOG = "CLPROOF_REPRO_LOG"
+_NOTING_FILE = "noting.c"
+_PROTOTYPE = re.compile(r"^(\w+ \*?)(cl[A-Z]\w+)\(", re.MULTILINE)
 _OUTPUT_KEPT = 1 << 16
 # Room for a line about each wrong element that the program tells of.
 _LOG_KEPT = 8 << 20
@@ -48,7 +51,7 @@ class Ended(NamedTuple):
 
 
 class Here:
-    """Built as the file's own comment says, and run through the loader."""
+    """Built with its notes as the file's own comment says, and run through the loader."""
 
     def __init__(self, folder: Path) -> None:
         if not compiler():
@@ -57,7 +60,8 @@ class Here:
         loader = icd.pyopencls_loader()
         # Few machines without a vendor's kit have a libOpenCL.so.
         linked = [str(loader), f"-Wl,-rpath,{loader.parent}"] if loader else ["-l:libOpenCL.so.1"]
-        command = [*compiler(), SOURCE_FILE, "-o", "repro", *linked, "-lm"]
+        (folder / _NOTING_FILE).write_text(with_notes((folder / SOURCE_FILE).read_text()))
+        command = [*compiler(), _NOTING_FILE, "-o", "repro", *linked, "-lm"]
         status, output = _run(command, folder, os.environ, BUILD_SECONDS)
         if status != 0:
             raise BuildError(f"the C compiler failed: {printable(output.strip()[:400])}")
@@ -79,9 +83,9 @@ class There:
     def __init__(self, files: Mapping[str, bytes], via: str, held: ExitStack) -> None:
         self._link = link = link_to(via)
         folder = held.enter_context(link.scratch())
-        source = _opening_its_driver(files[SOURCE_FILE].decode())
+        source = _opening_its_driver(with_notes(files[SOURCE_FILE].decode()))
         self._program = link.install(CProgram("repro", source, ("-ldl", "-lm")), folder)
-        for name in files.keys() - {SOURCE_FILE}:
+        for name in files.keys() & {DATA_FILE}:
             link.push(files[name], f"{folder}/{name}")
 
     def run(self, device: Listing, seconds: float, extra: Mapping[str, str]) -> Ended:
@@ -109,10 +113,8 @@ class There:
 
 def _opening_its_driver(source: str) -> str:
     """The same program, with pointers for OpenCL's functions and a `main` that sets them."""
-    calls = [call for call in EXPORTED if f"\n{prototype(call)}\n" in source]
-    for call in calls:
-        source = source.replace(f"\n{prototype(call)}\n", f"\n{prototype(call, loaded=True)}\n")
-    each = "#define EACH_CALL(DO) " + " ".join(f"DO({call.name})" for call in calls)
+    each = "#define EACH_CALL(DO) " + " ".join(f"DO({n})" for _, n in _PROTOTYPE.findall(source))
+    source = _PROTOTYPE.sub(r"static \1(*\2)(", source)
     return "\n".join(["#define main repro_main", source, opening_source(), each, _OPENING_MAIN])
 
 

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from clproof.engine.devices.device import Listing
+from clproof.engine.opencl.constants import status_name
 from clproof.engine.support.child_process import ending
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.core.element import Element
@@ -40,6 +41,8 @@ class Ran:
     call: str = ""
     lacks: bool = False
     """Whether the calls go beyond what the device claims."""
+    checks: Sequence[int] = ()
+    """Which of the expectations each of `wrong` has failed, from 1, and last `rule`'s, or 0."""
 
     def __str__(self) -> str:
         verbs = {"passed": "passes", "failed": "fails", "crashed": "crashes", "unfit": "cannot run"}
@@ -47,10 +50,12 @@ class Ran:
 
 
 class _Told(msgspec.Struct):
-    """A line that `tell` in helpers.h writes, such as a wrong element, or why the program stops."""
+    """A line that notes.h writes, such as a wrong element, or why the program stops."""
 
     rule: str = ""
     call: str = ""
+    code: int = 0
+    check: int = 0
     lacks: bool = False
     type: Literal["", "f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"] = ""
     index: int = 0
@@ -112,20 +117,24 @@ def _read_log(log: bytes) -> list[_Told]:
 
 
 def _ran(status: int | None, output: str, seconds: float, told: Sequence[_Told]) -> Ran:
-    broken = next((each for each in told if each.rule), _Told())
+    broken = next((each for each in told if each.rule or each.call), _Told())
+    error = status_name(broken.code) if broken.code else ""
     ran = partial(
         Ran,
         output=output,
         wrong=[each.element() for each in told if each.type],
-        rule=broken.rule,
+        rule=broken.rule or error or "not-refused" * bool(broken.call),
         call=broken.call,
         lacks=any(each.lacks for each in told),
+        checks=[*(each.check for each in told if each.type), broken.check],
     )
     if status is None:
         return ran("hung", f"no answer after {seconds:.0f} s")
     # A driver's compiler may end the process with any status.
     if status in _KINDS and told and told[-1].status == status:
         said = bytes.fromhex(told[-1].said).decode(errors="replace")
+        if error and said == f"{broken.call} returned {broken.code}":
+            said = f"{broken.call} returned {error}"
         return ran(_KINDS[status], shortened(said) if status else "")
     if status in _NOT_STARTED and not any(each.opened for each in told):
         return ran("unfit", shortened(output.strip().rpartition("\n")[2]))

@@ -1,16 +1,21 @@
 """The repro.c of a watched program's calls."""
 
+import re
 import textwrap
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from clproof.engine.opencl.replayable import as_made, has_binaries
-from clproof.engine.opencl.trace import Step, Value
+from clproof.engine.opencl.trace import Step, Value, builds
 from clproof.harness.cases.watched.kinds import WatchedCase
 from clproof.harness.cases.watched.recorded import RecordedCase
+from clproof.harness.core.outcome import Failure
+from clproof.harness.repro.cutting import checks, with_pruned_sources
+from clproof.harness.repro.piglit import piglit_files
 from clproof.harness.repro.printing import repro_files
 
 MARK = "THE RULE IS BROKEN HERE"
@@ -19,6 +24,7 @@ _PRIVATE = (
     "This file, and repro.bin if there is one, hold kernels and data of the watched program. "
     "Read them before you share them."
 )
+_PRIVATE_KERNEL = "It holds a kernel and data of the watched program. Read it before you share it."
 _BINARY = "It loads a program's binary, which only the driver that it was seen on can take."
 _MISTAKE = (
     "A comment in capitals marks the call that breaks the rule. A driver may refuse it, crash, or "
@@ -32,10 +38,15 @@ _STILL_BROKEN = "The marked call breaks a rule, whatever this driver has made of
 
 
 def watched_repro(
-    case: WatchedCase, heading: str, advice: str = "", *, mistaken: bool = False
+    case: WatchedCase,
+    heading: str,
+    advice: str = "",
+    *,
+    mistaken: bool = False,
+    pruned: bool = False,
 ) -> tuple[dict[str, bytes], str]:
     """The files, or else why there are none. It is `mistaken` if the calls break a rule."""
-    steps, marks = case.steps, case.marks
+    steps, marks = with_pruned_sources(case.steps) if pruned else case.steps, case.marks
     if len(steps) > _MAX_STEPS:
         return {}, f"the case has over {_MAX_STEPS:,} steps"
     places = [mark.step for mark in marks]
@@ -58,6 +69,22 @@ def watched_repro(
     notes = [advice, _MISTAKE * mistaken, _BINARY * has_binaries(steps), _PRIVATE]
     about = "\n\n".join([heading, *map(_filled, filter(None, notes))])
     return repro_files([*map(_in_words, steps)], about, remarks, _STILL_BROKEN * mistaken), ""
+
+
+def watched_piglit(case: WatchedCase, heading: str, failure: Failure) -> dict[str, bytes]:
+    """For a fault of the driver."""
+    steps = case.steps
+    # Bytes that are due come from another driver, which may round floats otherwise.
+    rounds = any(re.search("float|half|double|imagef", " ".join(each)) for each in builds(steps))
+    if rounds and any(step.name == "expect_equal" for step in steps):
+        return {}
+    if not (checks(steps) or failure.fatal):
+        return {}
+    about = f"{heading}\n{_PRIVATE_KERNEL}"
+    # A stranger's calls may hold anything, and repro.c must not be lost over them.
+    with suppress(LookupError, TypeError, ValueError):
+        return piglit_files(steps, about, [*filter(None, [failure.element])])
+    return {}
 
 
 def _place_in(origins: Sequence[int], origin: int) -> int:

@@ -34,7 +34,7 @@ def agent() -> CProgram:
         return made[line[1]] if line[1] in made else whole(_shipped(line[1]))
 
     code = whole(_shipped("main.c"))
-    source = code.replace(_HELPERS, "\n\n".join(support_for(code, loaded=True)))
+    source = code.replace(_HELPERS, support_for(code))
     return CProgram("clproof-agent", source, ("-O2", "-ldl", "-lm"))
 
 

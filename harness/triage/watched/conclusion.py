@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from clproof.engine.devices.device import Listing
@@ -22,7 +23,7 @@ from clproof.harness.isolation.oclgrind import AS_CONTROL
 from clproof.harness.repro.likeness import likeness
 from clproof.harness.repro.making import about
 from clproof.harness.repro.reproducer import Reproducer
-from clproof.harness.repro.watched import watched_repro
+from clproof.harness.repro.watched import watched_piglit, watched_repro
 from clproof.harness.results.record import Finding
 from clproof.harness.results.saved_failure import failure_files
 from clproof.harness.saved import case_files
@@ -108,8 +109,14 @@ class Concluded:
         detail = "\n".join(textwrap.fill(line, 88) for line in self.detail.splitlines())
         heading = about(name, detail, self.statement, seen_on, self.case)
         mistaken = self.verdict == "engine"
+        printed = partial(watched_repro, self._watched, heading, self.advice, mistaken=mistaken)
+        replayed = self.fails_on and self.confirmed
         try:
-            files, why_none = watched_repro(self._watched, heading, self.advice, mistaken=mistaken)
+            files, why_none = printed()
+            short = printed(pruned=True)[0] if replayed else files
+            piglit = {}
+            if replayed and self.verdict == "driver":
+                piglit = watched_piglit(self._watched, heading, replayed.failure)
         # A stranger's calls may hold anything, and the finding must not be lost over them.
         except Exception as error:
             why_none = f"it could not be printed: {one_line(repr(error))}"
@@ -118,8 +125,12 @@ class Concluded:
         label = "marks the call" if self._watched.marks else "has the calls"
         if self.confirmed and self.fails_on:
             layers = AS_CONTROL if mistaken else {}
-            label = _tried(files, self.fails_on, timeout, self.confirmed, layers)
-        return files, f"{label}; it {PRIVATE}"
+            for each in [short] * (short != files) + [files]:
+                label = _tried(each, self.fails_on, timeout, self.confirmed, layers)
+                if label == "reproduced":
+                    files = each
+                    break
+        return files | piglit, f"{label}; it {PRIVATE}"
 
     @property
     def _watched(self) -> WatchedCase:
