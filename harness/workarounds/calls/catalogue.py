@@ -150,7 +150,7 @@ def _objects() -> Iterator[Entry]:
     yield flag("USE_HOST_PTR", "give the driver a copy of the memory", creation.Unhosted)
     yield flag("ALLOC_HOST_PTR", "leave the flag out", creation.Unallocated)
     for name in ("clEnqueueMigrateMemObjects", "clEnqueueSVMMigrateMem"):
-        yield _replaced(name, "leave it to the driver to move the memory", order.by_marker)
+        yield _replaced(name, "leave it to the driver to move the memory", order.by_nothing)
 
 
 def _shared_memory() -> Iterator[Entry]:

@@ -1,13 +1,12 @@
 """Other ways to order commands, and to wait for them."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from clproof.engine.opencl.constants import QUEUE_INFO
-from clproof.engine.opencl.handles import CONTEXT, QUEUE, Buffer, Event, Handle, Queue
+from clproof.engine.opencl.handles import QUEUE, Event, Handle, Queue
 from clproof.engine.opencl.transport import Call
 from clproof.harness.workarounds.calls.substitution import (
     MARKER,
@@ -42,9 +41,9 @@ class Replacing(Substitution):
         self.queues.discard(ended_by(call))
 
 
-def by_marker(layer: Replacing, call: Call) -> None:
+def by_nothing(layer: Replacing, call: Call) -> None:
     """For a command that changes no byte."""
-    layer.instead(call, [MARKER])
+    layer.instead(call, [layer.nothing])
 
 
 def by_newer_call(layer: Replacing, call: Call) -> None:
@@ -142,11 +141,6 @@ class Unfenced(Substitution):
             self._recorded_for.pop(ended, None)
             self._forget(call["queue"] if call.name == "clFinish" else ended)
 
-    @cached_property
-    def _fill(self) -> Part:
-        buffer = self.create(Buffer(4), "clCreateBuffer", CONTEXT, 0, 4, None)
-        return Part("FillBuffer", (buffer, np.uint32(0), 4, 0, 4))
-
     def _command(self, call: Call) -> None:
         queue, is_replaced = self._queue_of(call), call.name == self._name
         if is_loose := queue in self.out_of_order:
@@ -158,7 +152,7 @@ class Unfenced(Substitution):
             unwanted = not call["event"]
             call = changed(call, num_events=len(after), events=after or None, event=event)
         if is_replaced:
-            self.instead(call, [self._fill])
+            self.instead(call, [self.nothing])
         else:
             self.inner.make(call)
         if is_loose:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clproof.engine.opencl.constants import COMMAND_TYPE, EVENT_INFO, QUEUE_INFO, QUEUE_PROPERTIES
-from clproof.engine.opencl.handles import CONTEXT, DEVICE, Event, Handle, Map, Queue
+from clproof.engine.opencl.handles import CONTEXT, DEVICE, Buffer, Event, Handle, Map, Queue
 from clproof.engine.opencl.trace import Step
 from clproof.engine.opencl.transport import Call, Depth, Layer, ends_with_release
 from clproof.engine.support.errors import DriverError
@@ -45,6 +45,7 @@ class Substitution(Layer):
         self.out_of_order: set[Handle] = set()
         self._unset: set[Handle] = set()
         self._spent: list[Handle] = []
+        self._lending: set[Handle] = set()
         self._types: dict[Handle, int] = {}
         self._taken: Call | None = None
 
@@ -57,7 +58,12 @@ class Substitution(Layer):
         # The collector can end a tensor, and so make a call, in the middle of another.
         outer, self._taken = self._taken, call
         try:
-            self.take(call)
+            # A transport waits before it releases an event that has host memory. The case does not
+            # know that this one has, and its command may still be held back.
+            if (ended := ended_by(call)) in self._lending:
+                self._lending.remove(self.spend(ended))
+            else:
+                self.take(call)
         finally:
             self._taken = outer
         self._follow(call)
@@ -78,6 +84,12 @@ class Substitution(Layer):
         """No command of the case's holds it up."""
         return self.create(Queue(), "clCreateCommandQueue", CONTEXT, DEVICE, 0)
 
+    @cached_property
+    def nothing(self) -> Part:
+        """A command that only waits for its list, and has times as any other."""
+        buffer = self.create(Buffer(4), "clCreateBuffer", CONTEXT, 0, 4, None)
+        return Part("FillBuffer", (buffer, np.uint32(0), 4, 0, 4))
+
     def call(self, name: str, *arguments: Any, gives: Handle | None = None) -> None:
         call = Call.of(name, *arguments, gives=gives)
         # The breadcrumbs name the case's call, whichever of its substitutes fails.
@@ -97,12 +109,10 @@ class Substitution(Layer):
         """Enqueue the parts in turn, behind the call's wait list, with its event and blocking."""
         event = call["event"]
         waits = blocks(call) and not _blocks(parts[-1])
-        # A transport waits before it releases an event that has host memory, and the case may
-        # release this one while its command is held back.
-        if event and parts[-1].lends and not waits:
-            parts = [*parts, MARKER]
         last = event or (self.spend(Event()) if waits else None)
         self.enqueue(queue or call["queue"], parts, call["events"] or (), last)
+        if event and parts[-1].lends:
+            self._lending.add(event)
         name = call.name.removeprefix("clEnqueue")
         type = _TYPES.get(name.removesuffix("WithWaitList").upper())
         # The event is to have the type of the case's command, and not that of a substitute.
