@@ -60,7 +60,7 @@ FAULTS = {
             "denormals-are-flushed",
             f"function[multiply-float or function[sqrt-float or {_ops('Mul-fp32-buffer')}",
             "",
-            options=("^(.)", r"-cl-denorms-are-zero \1"),
+            options=("(.+)", r"-cl-denorms-are-zero \1"),
         ),
     ]
 }

@@ -1,0 +1,106 @@
+"""Findings share a cause on evidence, and never because they look alike."""
+
+import numpy as np
+import pytest
+
+from clproof.harness.cases.math.builtin import BuiltinCase
+from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.isolation.supervisor import Supervisor
+from clproof.harness.results.placing import Placing, grouped
+from clproof.harness.search.confirm import Confirmed
+from clproof.harness.triage import inquiry
+from clproof.harness.triage.leads import Lead, Leads
+from faults import Fault, layer
+
+
+def names(**placings):
+    return sorted(sorted(group) for _, group in grouped(placings))
+
+
+def call(name, *traits, manner=""):
+    return Placing((name,), manner, traits)
+
+
+def test_findings_without_evidence_stand_alone():
+    assert names(a=Placing(), b=Placing()) == [["a"], ["b"]]
+
+
+def test_a_built_in_and_what_vanishes_without_it_are_one_cause():
+    found = names(probe=call("exp"), op=Placing(("exp",)), other=Placing(("log",)))
+    assert found == [["op", "probe"], ["other"]]
+
+
+def test_a_refusal_is_not_the_wrong_result_of_the_same_call():
+    assert len(names(a=call("copy"), b=call("copy", manner="CL_INVALID_VALUE"))) == 2
+
+
+def test_one_call_that_fails_under_unrelated_conditions_has_two_causes():
+    found = names(a=call("copy", "sub"), b=call("copy", "array"), c=call("copy", "sub", "same"))
+    assert found == [["a", "c"], ["b"]]
+
+
+def test_a_finding_with_two_culprits_joins_no_causes():
+    found = names(a=call("copy"), b=call("fill"), both=Placing(("copy", "fill")))
+    assert sorted(map(len, found)) == [1, 2]
+
+
+def test_the_reduced_call_decides_between_two_culprits():
+    either = Placing(("non-blocking", "write"))
+    assert len(names(a=either, b=either, probe=call("write"))) == 1
+
+
+def test_workers_share_their_leads(tmp_path):
+    one, other = (Leads(str(tmp_path / "leads")) for _ in range(2))
+    assert not other.culprits()
+    one.add(lead := Lead("first", Placing(("exp",)), "undetermined"))
+    assert other.standing_for(Placing(("exp",)), probe=False) == lead
+    assert not other.standing_for(call("exp"), probe=True)
+    assert not other.standing_for(Placing(("log",)), probe=False)
+
+
+def op(name, *values):
+    return OpCase(name, 22, [Input(np.array(each, np.float32)) for each in values], {})
+
+
+def probe(function, *rows):
+    return BuiltinCase(function, [""], [1], np.array(rows, np.float32))
+
+
+@pytest.fixture
+def placed(tmp_path, monkeypatch):
+    def run(fault, *cases):
+        for name, value in fault.variables(layer("transfers", tmp_path), tmp_path).items():
+            monkeypatch.setenv(name, value)
+        deep = inquiry.Triaged("driver", [], "", {})
+        monkeypatch.setattr(inquiry._Inquiry, "conclude", lambda self, name: deep)
+        leads, found = Leads(), []
+        with Supervisor("bundled", timeout=240) as supervisor:
+            for case in cases:
+                failure, *_ = supervisor.run(case).failures.values()
+                confirmed = Confirmed((case,), failure, "", 5, 5)
+                found.append(inquiry.triage(confirmed, supervisor, str(len(found)), 3000, leads))
+        return [(*each.placing.culprits, each.brief) for each in found]
+
+    return run
+
+
+def test_two_faults_in_one_file_of_kernels(placed):
+    fault = Fault("", "", "", source=(r"\b(exp|sqrt)\(", r"1.01f * \1("))
+    found = placed(fault, op("Exp", [1]), op("Sqrt", [2]), probe("exp", [1]), op("Sigmoid", [1]))
+    assert found == [("exp", False), ("sqrt", False), ("exp", True), ("exp", True)]
+
+
+def test_a_probe_that_meets_a_faulty_transfer_does_not_blame_its_built_in(placed):
+    found = placed(Fault("write-misses-last-word", "", ""), probe("exp", [1] * 7))
+    assert found == [("clEnqueueWriteBuffer", False)]
+
+
+def test_flushed_denormals_are_one_cause_only_if_a_product_has_them(placed):
+    root = probe("sqrt", [2.0**-140])
+    everywhere = Fault("", "", "", options=("(.+)", r"-cl-denorms-are-zero \1"))
+    assert placed(everywhere, root) == [("the device's claim of denormals", False)]
+
+
+def test_a_built_in_that_alone_flushes_denormals_is_its_own_cause(placed):
+    alone = Fault("", "", "", source=(r"\bsqrt\(", "0 * sqrt("))
+    assert placed(alone, probe("sqrt", [2.0**-140])) == [("sqrt", False)]
