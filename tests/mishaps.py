@@ -8,7 +8,11 @@ import psutil
 import pytest
 
 from clproof.engine.support.errors import DeviceError
+from clproof.harness.core.breadcrumbs import Breadcrumbs
+from clproof.harness.core.case import Signature
+from clproof.harness.core.outcome import Failure
 from clproof.harness.results import record
+from clproof.harness.search.confirm import Confirmed
 
 _SAVED = Path(__file__).parent / "formats" / "results-1"
 _started = 0
@@ -21,6 +25,9 @@ def pytest_runtest_call(item):
     if os.environ.get("MISHAP_FINDING_IN", "\0") in item.name:
         ((finding, _),) = record.read(_SAVED / "results.jsonl").findings().values()
         prover = item.funcargs["prover"]
+        signature = Signature(finding.subject, finding.variant, finding.rule)
+        failure = Failure(signature, "", finding.detail, "driver", False, Breadcrumbs(), "")
+        prover.on_confirmed(finding.name, Confirmed((), failure, ""))
         prover.record.findings.append(finding)
         prover.files[finding.name] = {p.name: p.read_bytes() for p in _SAVED.glob("findings/*/*")}
     if _started != int(os.environ.get("MISHAP_AT", 0)):

@@ -11,12 +11,14 @@ from clproof.engine.devices.device import DeviceProfile
 from clproof.harness.reports.bug_report import BugReport
 from clproof.harness.reports.redaction import Redactor
 from clproof.harness.results.causes import causes
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.record import EngineRecord
 from clproof.harness.results.watched import WatchRecord
 from records import failing, name_of, passing, run_of
 
 OUT = Path("clproof-results")
-TEXTS = ("detail", "case", "output", "log", "reproducer", "workaround", "cause")
+ALIKE = Placing(("exp",))
+TEXTS = ("detail", "case", "output", "log", "reproducer", "workaround")
 ACTIVE = "``` a|b @octocat #12 !3 <img src=x> [a](b) *c* _d_ `e` :smile: www.f.org &lt; $g$"
 
 
@@ -34,6 +36,7 @@ def _report(results, **files):
 def _saying(text, **run):
     """Two findings of one cause, with `text` wherever a driver or a user has a say."""
     fields = dict.fromkeys(TEXTS, text) | {"options": [text], "evidence": [(text, text)]}
+    fields["placing"] = Placing((text,))
     return run_of(failing("A", **fields), failing("B", **fields), **run)
 
 
@@ -43,7 +46,7 @@ def _places(out=OUT):
 
 def test_it_holds_all_that_a_tracker_needs():
     evidence = [("Under Oclgrind", "clean, and passes")]
-    alike = {"cause": "both pass without exp", "verdict": "driver", "severity": "accuracy"}
+    alike = {"placing": ALIKE, "verdict": "driver", "severity": "accuracy"}
     first = failing(
         "A",
         detail="exp(1) gave 3; allowed: 2.71",
@@ -52,12 +55,16 @@ def test_it_holds_all_that_a_tracker_needs():
         **alike,
     )
     results = run_of(first, failing("B", detail="the other one", size=10**6, **alike))
-    text = _report(results, kernel_cl="kernel void k() {}\n", repro_c="")
+    text = _report(results, kernel_cl="kernel void k() {}\n", repro_c="", piglit_cl="")
     device, finding = results.run.device, first.findings[0]
     parts = [
         *("# Accuracy: ", device.name, device.driver_version, "the driver is at fault", "use exp2"),
         *(finding.statement, "Expected:  2.71\nGot:       exp(1) gave 3", "```c\nkernel void k"),
-        *("cc repro.c -lOpenCL -lm && ./a.out", "clproof replay . --device embedded"),
+        *(
+            "cc repro.c -lOpenCL -lm && ./a.out",
+            "tester piglit.cl",
+            "clproof replay . --device embedded",
+        ),
         *("clean, and passes", name_of("B")),
     ]
     places = [text.index(part) for part in parts]
@@ -100,6 +107,7 @@ def test_a_drivers_text_stays_text():
         "cannot open '/secret'",
         'cannot open "/mnt/a secret, too"',
         "model /srv/My Own secret/net.onnx in fp32",
+        "/srv/models/our secret net.onnx in fp32",
         "-I/opt/secret -I secret -Isecret/include -DROOT=/opt/secret",
         "at ~/secret, ../secret/x, ./secret and $HOME/secret",
         "file:///var/secret/x",
@@ -156,7 +164,7 @@ def test_code_and_what_a_vendor_needs_stay_whole():
 
 def test_only_the_first_finding_of_a_new_cause_has_one():
     def tests(*ops):
-        return [failing(op, cause="alike", size=100 - ord(op)) for op in ops]
+        return [failing(op, placing=ALIKE, size=100 - ord(op)) for op in ops]
 
     recorded(*tests("A"), failing("C"))
     assert _places() == [name_of("A"), name_of("C")]
@@ -173,8 +181,8 @@ def test_only_the_first_finding_of_a_new_cause_has_one():
 
 
 def test_a_resumed_run_keeps_none_that_is_outdated():
-    recorded(failing("A", cause="alike"), passing("B", status="no-device"))
-    recorded(failing("B", cause="alike", size=1), resume=True, killed=True)
+    recorded(failing("A", placing=ALIKE), passing("B", status="no-device"))
+    recorded(failing("B", placing=ALIKE, size=1), resume=True, killed=True)
     assert _places() == []
     command("report", OUT)
     assert _places() == [name_of("B")]

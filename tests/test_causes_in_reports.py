@@ -14,10 +14,12 @@ from clproof.harness.core.severity import SEVERITIES
 from clproof.harness.reports.junit import render_junit
 from clproof.harness.reports.page import render_page
 from clproof.harness.reports.terminal import Screen
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.record import KnownRecord
 from records import SAVED, failing, name_of, passing, run_of, save
 
 OUT = Path("clproof-results")
+ALIKE = Placing(("exp",))
 # By name, these are the wrong way round.
 BY_SEVERITY = [name_of(op) for op in "EDCBA"]
 
@@ -56,7 +58,7 @@ def _in_order(text, parts):
 
 
 def test_the_summary_has_causes_and_uses():
-    alike = {"cause": "alike", "uses": ["images"], "verdict": "driver", "severity": "accuracy"}
+    alike = {"placing": ALIKE, "uses": ["images"], "verdict": "driver", "severity": "accuracy"}
     recorded(failing("A", **alike), failing("B", **alike), _defects(1))
     summary = _summary()
     assert [(c["known"], c["severity"], c["findings"]) for c in summary["causes"]] == [
@@ -106,7 +108,7 @@ def test_every_report_is_ordered_by_severity(capsys):
 
 
 def test_each_failure_in_junit_names_its_cause():
-    results = run_of(*(failing(op, cause="alike", severity="accuracy") for op in "AB"))
+    results = run_of(*(failing(op, placing=ALIKE, severity="accuracy") for op in "AB"))
     cases = ElementTree.fromstring(render_junit(results)).iter("testcase")
     cause = f"Cause:   {name_of('A')} (accuracy)"
     named = {case.get("name"): cause in case.find("failure").text for case in cases}
@@ -114,7 +116,7 @@ def test_each_failure_in_junit_names_its_cause():
 
 
 def test_the_screen_has_one_entry_for_a_cause_however_many_findings_and_defects(capsys):
-    tests = [failing(f"Op{n}", cause="alike") for n in range(200)]
+    tests = [failing(f"Op{n}", placing=ALIKE) for n in range(200)]
     shown = _shown(run_of(*tests, _defects(50)), capsys)
     assert (shown.count("Replay:"), "and 193 more" in shown, "and 42 more" in shown) == (1, 1, 1)
     assert len(shown.splitlines()) < 50
@@ -138,7 +140,7 @@ def test_a_run_of_few_tests_has_a_line_for_its_uses(capsys):
 
 
 def test_the_page_leads_from_use_to_cause_to_finding():
-    alike = {"cause": "alike", "uses": ["fp16 storage"], "verdict": "driver"}
+    alike = {"placing": ALIKE, "uses": ["fp16 storage"], "verdict": "driver"}
     results = _whole_run(*(failing(op, **alike) for op in "ABCDEF"), _defects(2, uses=["images"]))
     results.further_runs = [run_of(device={"name": "Other"}).run]
     results.tests.append(replace(failing("A", **alike), run=1))

@@ -9,12 +9,14 @@ from clproof.harness.core.text import counted, cut
 from clproof.harness.reports import wording
 from clproof.harness.reports.markdown import block, code, prose
 from clproof.harness.reports.redaction import Redactor
+from clproof.harness.repro.piglit import PIGLIT_FILE
 from clproof.harness.repro.printing import SOURCE_FILE
 from clproof.harness.results.causes import Cause
 from clproof.harness.results.record import Finding, RunRecord
+from clproof.harness.triage.kernels.writing import KERNEL_FILE
 
-_KERNEL_FILE = "kernel.cl"
 _BUILD_AND_RUN = f"cc {SOURCE_FILE} -lOpenCL -lm && ./a.out"
+_VIA = {"adb": " --via adb", "ssh": " --via ssh:HOST"}
 _GOT_AND_DUE = re.compile(r"(.*?); (?:allowed|due): (.*?)( \([\d,]+ of [^()]* wrong\))?")
 _MAX_TITLE, _MAX_LINE, _MAX_READ, _MAX_KERNEL = 120, 300, 3000, 20_000
 _MAX_KERNEL_LINES, _MAX_LINES, _MAX_OTHERS = 120, 20, 8
@@ -23,7 +25,7 @@ _MAX_KERNEL_LINES, _MAX_LINES, _MAX_OTHERS = 120, 20, 8
 class BugReport:
     """`files` are those of the cause's first finding, beside which the report lies."""
 
-    FILES = _KERNEL_FILE, SOURCE_FILE
+    FILES = KERNEL_FILE, SOURCE_FILE, PIGLIT_FILE
 
     def __init__(
         self, cause: Cause, run: RunRecord, files: Mapping[str, bytes], redactor: Redactor
@@ -70,7 +72,7 @@ class BugReport:
         yield self._block(wording.table(rows))
 
     def _kernel(self) -> Iterator[str]:
-        if source := self._files.get(_KERNEL_FILE):
+        if source := self._files.get(KERNEL_FILE):
             yield "## Kernel"
             text = self._redactor.code(source.decode(errors="replace"))
             yield block(cut("\n".join(_first_lines(text, _MAX_KERNEL_LINES)), _MAX_KERNEL), "c")
@@ -84,7 +86,9 @@ class BugReport:
         name, options = self._run.device.name, wording.replay_options(self._run)
         commands = [_BUILD_AND_RUN + self._arguments([name] * bool(name))]
         commands *= SOURCE_FILE in self._files
-        commands.append(f"clproof replay .{self._arguments(options)}")
+        commands += [f"cl-program-tester {PIGLIT_FILE}"] * (PIGLIT_FILE in self._files)
+        via = _VIA.get(self._run.via.partition(":")[0], "")
+        commands.append(f"clproof replay .{via}{self._arguments(options)}")
         yield "## To reproduce"
         yield "In the finding's folder, which goes with this report:"
         yield block("\n".join(commands), "sh")
@@ -109,7 +113,7 @@ class BugReport:
             return
         yield f"## {counted(len(others), 'more finding')} of this cause"
         if self._cause.link:
-            yield f"In common: {self._prose(self._cause.link)}"
+            yield f"They are one cause, since {self._prose(self._cause.link)}"
         lines = [f"- {self._code(f.name)}: {self._code(f.headline)}" for f in others[:_MAX_OTHERS]]
         more = len(others) - len(lines)
         yield "\n".join(lines + [f"- and {more:,} more"] * bool(more))

@@ -8,6 +8,7 @@ import re
 from clproof.harness.core.text import one_line, printable
 
 _ACTIVE = re.compile(r"""[^\w.,;:()'"+=/?%-]|\b_|_\b|%\w|www\.|://|:\S+:|GH-\d""")
+_NAME_AS_CODE = re.compile(r"`\w+`[.,;:]?")
 _INSIDE_PUNCTUATION = re.compile(r"^(\(?)(.+?)([.,;:)]*)$")
 
 
@@ -28,7 +29,7 @@ def block(text: str, language: str = "text") -> str:
 
 
 def _word(word: str) -> str:
-    if not _ACTIVE.search(word):
+    if not _ACTIVE.search(word) or _NAME_AS_CODE.fullmatch(word):
         return word
     return _INSIDE_PUNCTUATION.sub(lambda parts: parts[1] + code(parts[2]) + parts[3], word)
 

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from clproof.harness.core.text import counted, printable
 from clproof.harness.reports import wording
-from clproof.harness.reports.uses_table import grounds
+from clproof.harness.reports.uses_table import grounds, why_untested
 from clproof.harness.reports.watched import watch_fields
 from clproof.harness.results.baseline import absences
 from clproof.harness.results.causes import causes
@@ -121,6 +121,7 @@ def _template() -> jinja2.Template:
         globals={
             "wording": wording,
             "grounds": grounds,
+            "why_untested": why_untested,
             "watch_fields": watch_fields,
             "counted": counted,
             "absences": absences,

@@ -15,14 +15,15 @@ _PART = r"""[^\s/'"`:;,()<>\[\]{}|*=]+"""
 # A folder's name may hold spaces, which shows when a slash follows.
 _FOLDERS = rf"(?:{_PART}(?: [\w.-]+){{0,3}}/+)"
 _FILE_TYPES = "cl|cc|cpp|cxx|hpp|rs|py|so|sh|o|bin|json|txt|log|csv|onnx|tflite|npy|npz"
+_FILE = rf"(?:{_PART}(?: [\w.-]+){{1,3}}\.(?:{_FILE_TYPES})\b|{_PART})?"
 # No operand ends just before one, or it would be a division.
 _START = r"(?:(?<![\w)\]/.*>~+-])|(?<=-[IL]))"
 _PATH = re.compile(
     "|".join(
         [
             r"""(?<=['"`])(?:~\w*|\.\.?)?/[^\s/*][^'"`\n]*(?=['"`])""",
-            rf"(?:file:/+|{_START}(?:~\w*|\.\.?|\$\w+)/){_FOLDERS}*(?:{_PART})?",
-            rf"{_START}/{_FOLDERS}+(?:{_PART})?",
+            rf"(?:file:/+|{_START}(?:~\w*|\.\.?|\$\w+)/){_FOLDERS}*{_FILE}",
+            rf"{_START}/{_FOLDERS}+{_FILE}",
             rf"{_START}/?(?:{_PART}/)+{_PART}\.(?:(?:{_FILE_TYPES})\b|[ch](?=[:'\"]))",
             rf"(?:(?<=(?<!\S)-I)|(?<=(?<!\S)-I ))(?:\"[^\"\n]*\"|{_PART}(?:/{_PART})*)",
         ]
@@ -35,7 +36,10 @@ _ADDRESS = re.compile(r"\b(?:adb|ssh):\S*\w|\b[\w.-]+@[A-Za-z](?:[\w.-]*\w)?")
 _SERIAL = re.compile(r"(?i)(serial(?:no| ?number)?\]?(?:=|: ?)\[?)[\w-]+")
 _NOT_CODE = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|/\*(?s:.*?)\*/|(?<=include)\s*<.*>')
 # They tell nobody apart, and drivers use them as words.
-_COMMON = {"build", "cpu", "device", "gpu", "localhost", "root", "shell", "test", "user"}
+_COMMON = {
+    *("build", "cpu", "debian", "device", "driver", "gpu", "kernel", "linux", "localhost"),
+    *("root", "shell", "test", "ubuntu", "user"),
+}
 _MIN_NAME = 3
 
 

@@ -39,21 +39,28 @@ def grounds(use: Use) -> str:
     return "; ".join(filter(None, [tests, use.remark]))
 
 
+def why_untested(uses: Sequence[Use]) -> str:
+    """The reason that most of them share."""
+    remarks = Counter(use.remark for use in uses if use.status == "untested")
+    return max(remarks, key=remarks.__getitem__, default="")
+
+
 def _in_brief(uses: Sequence[Use], heading: str) -> Iterator[Row]:
     alike = defaultdict[str, list[Use]](list)
     for use in uses:
         if use.causes:
             alike[use.causes[0].name].append(use)
-    remarks = Counter(use.remark for use in uses if not use.causes)
-    why = next((f" ({remark})" for remark, _ in remarks.most_common(1) if remark), "")
+    why = (remark := why_untested(uses)) and f" ({remark})"
     if not alike:
         yield f"{heading} all untested{why}", ""
         return
     unsafe = ", ".join(use.name for use in uses if use.causes)
-    yield f"{heading} unsafe: {unsafe}" + f". The rest are untested{why}" * bool(remarks), "bold"
+    yield f"{heading} unsafe: {unsafe}" + f". The rest are untested{why}" * bool(why), "bold"
     for own in alike.values():
         cause = own[0].causes[0]
         way = f"; way round: {cause.workaround}" * bool(cause.workaround)
+        if more := len({other.name for use in own for other in use.causes[1:]}):
+            way += f"; {counted(more, 'more cause')}"
         yield f"  {', '.join(use.name for use in own)}: {cause.name}{way}", ""
 
 

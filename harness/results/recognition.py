@@ -20,7 +20,7 @@ _OF_A_FINDING = {
     r"repro\.c": rb"/\* .*\}\n",
     r"arrays\.npz": rb"PK.*",
     r"model\.onnx": rb"\x08.*",
-    r"repro\.bin|kernel\.cl|test_data_set_\d+/(in|out)put_\d+\.pb": rb".*",
+    r"repro\.bin|(kernel|piglit)\.cl|test_data_set_\d+/(in|out)put_\d+\.pb": rb".*",
 }
 # A finding's files are older than the record, but for the time that copying a folder takes.
 _COPYING_SECONDS = 300
