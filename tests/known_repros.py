@@ -66,11 +66,11 @@ def run_alone(command, listing, extra=()):
         return done.returncode, done.stdout.decode(errors="replace")
 
 
-def by_piglit(file, listing, extra=()):
-    """One of the tester's own words, or "crash" or "hang"."""
-    status, output = run_alone([TESTER, file], listing, extra)
-    said = re.findall(r'PIGLIT: \{"result": "(\w+)"', output)
-    return said[-1] if said else "hang" if status is None else "crash"
+def by_piglit(file, listing, of="result"):
+    """The tester's own word for the "result" or for each "subtest", or else "crash" or "hang"."""
+    status, output = run_alone([TESTER, file], listing)
+    said = re.findall(rf'PIGLIT: {{"{of}":.*"(\w+)" ?}}', output)
+    return " ".join(said) or ("hang" if status is None else "crash")
 
 
 class Proof:

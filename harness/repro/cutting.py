@@ -4,7 +4,8 @@ Any of them may hide a driver's fault, so each is kept only if the program still
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import reduce
 from math import prod
 from typing import TypeAlias
 
@@ -212,6 +213,10 @@ CUTTERS = (
     with_data_from_the_start,
     with_memory_anywhere,
 )
+
+
+def cut_by(steps: Sequence[Step], cutters: Collection[Cutter] = CUTTERS) -> list[Step]:
+    return reduce(lambda cut, each: each(cut) if each in cutters else cut, CUTTERS, [*steps])
 
 
 def _calls(steps: Sequence[Step]) -> Iterator[int]:

@@ -11,7 +11,7 @@ from clproof.engine.opencl.trace import Step, builds
 from clproof.harness.core.case import Case, Verdict
 from clproof.harness.core.outcome import HANG, Failure
 from clproof.harness.isolation.supervisor import Supervisor
-from clproof.harness.repro.cutting import OF_KERNELS, checks, up_to
+from clproof.harness.repro.cutting import OF_KERNELS, checks, cut_by, up_to
 from clproof.harness.repro.launches import Launches, Unstatable
 from clproof.harness.repro.likeness import Likeness
 from clproof.harness.repro.piglit import PIGLIT_FILE, loosest, piglit_files
@@ -80,8 +80,7 @@ def _repro(
     if (_suits_any_device(cases[-1]) or not checks(trace.steps)) and _only_launches(trace.steps):
         steps = for_claims(loosest(device))
         steps = up_to(steps, 0) if failure.fatal or failure.error else steps
-        for cutter in (each for each in short.cutters if each in OF_KERNELS):
-            steps = cutter(steps)
+        steps = cut_by(steps, {*short.cutters} & {*OF_KERNELS})
         wrong = short.wrong or [*filter(None, [failure.element])]
         piglit = piglit_files(steps, heading, wrong, short.check)
     return Repro(device, trace.steps, files, likeness=short.likeness, piglit=piglit)

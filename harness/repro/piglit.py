@@ -218,16 +218,15 @@ class _Test:
             yield "arg_in", f"{_vector(values.dtype, values.size)} {_listed(values)}"
 
     def _memory(self, launch: Launch, index: int, held: Held) -> Iterator[tuple[str, str]]:
-        stated = self._stated(held)
-        if held.shared and _qualifiers(self._parameter(launch, index)).isdisjoint(
-            ("const", "constant")
-        ):
+        stated = None if self._is_constant(launch, index) else self._stated(held)
+        if held.shared and not self._is_constant(launch, index):
             raise Unstatable("the kernel may write memory that it is given twice")
         if not _is_image(held):
-            like = stated.dtype if stated else self._element(launch, index)
+            like = self._element(launch, index)
+            like = stated.dtype if like is None and stated else like
             before = _faithful(
                 _as_words(held.before)
-                if not like or held.before.size % like.itemsize
+                if like is None or held.before.size % like.itemsize
                 else held.before.view(like)
             )
             yield "arg_in", f"buffer {_vector(before.dtype)}[{before.size}] {_repeated(before)}"
@@ -286,6 +285,12 @@ class _Test:
         if index >= len(parameters := self._function(launch).parameters):
             raise Unstatable("its kernel has too few parameters")
         return parameters[index]
+
+    def _is_constant(self, launch: Launch, index: int) -> bool:
+        try:
+            return not _qualifiers(self._parameter(launch, index)).isdisjoint(("const", "constant"))
+        except (SourceError, Unstatable):
+            return False
 
     def _element(self, launch: Launch, index: int) -> np.dtype[np.generic] | None:
         """What the kernel takes a buffer's elements for, which only makes them easier to read."""

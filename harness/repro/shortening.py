@@ -1,9 +1,8 @@
 """The shortest trace that is to be had in a few tries, and still fails as its finding does."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from clproof.engine.devices.device import Listing
 from clproof.engine.opencl.host_steps import LOOP
@@ -11,7 +10,7 @@ from clproof.engine.opencl.trace import Step
 from clproof.engine.support.c_programs import BuildError
 from clproof.harness.core.element import Element
 from clproof.harness.core.outcome import HANG, Failure
-from clproof.harness.repro.cutting import CUTTERS, OF_KERNELS, Cutter, up_to
+from clproof.harness.repro.cutting import CUTTERS, OF_KERNELS, Cutter, cut_by, up_to
 from clproof.harness.repro.likeness import Likeness, likeness
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.reproducer import Ran, Reproducer
@@ -62,20 +61,16 @@ def shortened(
         return alike.get(text, False)
 
     start = up_to(steps, check)
-
-    def cut_by(cutters: Collection[Cutter]) -> list[Step]:
-        return reduce(lambda cut, each: each(cut) if each in cutters else cut, CUTTERS, start)
-
     # Mostly all will do. If not, it is mostly those that change what a compiler makes of a kernel.
     kept: list[Cutter] = []
     for group in (CUTTERS, [each for each in CUTTERS if each not in OF_KERNELS[1:]]):
-        if not kept and fails_alike(cut_by(group)):
+        if not kept and fails_alike(cut_by(start, group)):
             kept = [*group]
     if not kept and not fails_alike(start):
         start = list(steps)
     for cutter in CUTTERS:
-        kept += [cutter] * (cutter not in kept and fails_alike(cut_by([*kept, cutter])))
-    return Shortened(cut_by(kept), like, check, wrong, kept)
+        kept += [cutter] * (cutter not in kept and fails_alike(cut_by(start, [*kept, cutter])))
+    return Shortened(cut_by(start, kept), like, check, wrong, kept)
 
 
 def _failed_check(ran: Ran, failure: Failure) -> int:

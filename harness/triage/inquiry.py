@@ -114,13 +114,16 @@ class _Inquiry:
         label = f"none: {repro.why_none}" if repro.why_none else f"not run: see {lead.finding}"
         reason = f"it has the cause of {lead.finding}, which was triaged in depth"
         rows = [*self._rows, (f"So: {lead.verdict}", reason)]
-        return Triaged(lead.verdict, rows, label, repro.files, brief=True)
+        return Triaged(lead.verdict, rows, label, repro.files_for(lead.verdict), brief=True)
 
     def _repro(self, name: str) -> Repro:
         if not self._failure.breadcrumbs.call:
             return Repro(why_none="the case makes no OpenCL call of its own")
+        # One failure of a shorter program says little if the case itself does not always fail.
+        steady = 0 < self._confirmed.hits == self._confirmed.tries
+        cases, seconds = self._confirmed.cases, steady * self._seconds / 3
         try:
-            return make_repro(self._supervisor, self._confirmed.cases, self._failure, name)
+            return make_repro(self._supervisor, cases, self._failure, name, seconds)
         # Whatever goes wrong here or in a try, the finding must not be lost with it.
         except Exception as error:
             return Repro(why_none=f"it could not be recorded: {_cause(error)}")
@@ -138,7 +141,8 @@ class _Inquiry:
         cut = self._reduce(repro, verdict, name)
         rows = [*self._rows, *cut.rows, (f"So: {verdict}", reason)]
         label = "reproduced" if cut.has_repro else label
-        return Triaged(verdict, rows, label, cut.over(repro.files), cut.placing, self._way_round())
+        files = cut.over(repro.files_for(verdict))
+        return Triaged(verdict, rows, label, files, cut.placing, self._way_round())
 
     def _reduce(self, repro: Repro, verdict: Verdict, name: str) -> Reduced:
         """It has as long again. The compiler suite reduces its own kernels."""
