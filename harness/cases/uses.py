@@ -72,8 +72,12 @@ _PROBES = {
 }
 _CYCLES = {"sub-buffer": uses.SUB_BUFFERS, "image": uses.IMAGES, "map": uses.MAPPING}
 _CYCLES |= {"queue": uses.QUEUES}
-_LOADING_BINARIES = (*caching.SCENARIOS, *crowding.SCENARIOS)
-_LOADING_BINARIES += (mishaps.driver_update, mishaps.half_written_caches)
+_LOADING_BINARIES = (
+    *caching.SCENARIOS,
+    *crowding.SCENARIOS,
+    mishaps.driver_update,
+    mishaps.half_written_caches,
+)
 # Parts of the names of calls.
 _CALLS = {
     "CreateBuffer": uses.BUFFERS,
@@ -248,7 +252,7 @@ def _probe(case: DeviceCase) -> Iterable[str | None]:
 @declared.register
 def _scenario(case: RuntimeCase) -> Iterator[str]:
     yield uses.FP32
-    yield from (_LAYOUTS[workload.layout] for workload in case.workloads)
+    yield from (uses.IMAGES for workload in case.workloads if workload.layout == "image")
     yield from [uses.BINARIES] * (SCENARIOS[case.scenario] in _LOADING_BINARIES)
 
 
