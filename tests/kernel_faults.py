@@ -9,8 +9,16 @@ from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.core.case import Case
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.repro.recording import record
+from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.triage.kernels.reduction import reduce_kernel
-from faults import Fault
+from clproof.reference.arithmetic import Arithmetic
+from clproof.reference.language.launch import Launch
+from clproof.reference.language.memory import Memory
+from clproof.reference.language.parsing import parsed
+from clproof.reference.math.allowed import Claims
+from faults import Fault, layer
+
+CLAIMS = Claims(Arithmetic())
 
 
 class Met(NamedTuple):
@@ -36,6 +44,19 @@ def macro(definition):
 
 def rewriting(pattern, replacement):
     return Fault("", "", "", source=(pattern, replacement))
+
+
+def plant(fault, monkeypatch, folder):
+    for name, value in fault.variables(layer("floats", folder), folder).items():
+        monkeypatch.setenv(name, value)
+
+
+def candidate(body, x, size=1, group=1, options="", claims=CLAIMS):
+    """Of a kernel that reads the floats `x`, and has one in `y` for each work-item."""
+    program = parsed(f"kernel void k(global const float *x, global float *y) {{ {body} }}")
+    data = np.array(x, np.float32), np.zeros(size, np.float32)
+    arguments = {name: Memory(each.view(np.uint8)) for name, each in zip("xy", data, strict=True)}
+    return Candidate(Launch(program, "k", options, arguments, (size,), (group,)), claims)
 
 
 def reduced(case, device, seconds=90):
@@ -110,20 +131,16 @@ MET = {
         op("Conv", IMAGE, WEIGHTS, layout="image"), "select(", macro("select(a, b, c) @")
     ),
 }
+# The tests that meet each, on a driver with half arithmetic.
 WITH_HALVES = {
-    "exp in Sigmoid, native": Met(
-        op("Sigmoid", (3, 11), precision=NATIVE), "exp(", macro("exp(x) exp((x) + (x))")
-    ),
-    "convert_half in Conv, native": Met(
-        op("Conv", IMAGE, WEIGHTS, precision=NATIVE),
+    "exp": ("ops/generated[Sigmoid-fp16-native-buffer", "exp(", macro("exp(x) exp((x) + (x))")),
+    "a conversion in Conv": (
+        "ops/generated[Conv-fp16-native-buffer",
         "_rte(",
         rewriting("((convert|vstore)_half[0-9]*)_rte", r"\1_rtz"),
     ),
-    "+= in MatMul, native tiles": Met(
-        op("MatMul", *MATRICES, variant=TILES, precision=NATIVE), "+=", SUBTRACTS
-    ),
-    "read_imageh in Relu, native images": Met(
-        op("Relu", IMAGE, layout="image", precision=NATIVE),
+    "read_imageh": (
+        "ops/generated[Relu-fp16-native-image",
         "read_imageh(",
         macro("read_imageh(i, s, at) read_imageh(i, s, at).yxzw"),
     ),

@@ -28,7 +28,8 @@ class Node:
     function: a block of declarations for its parameters, and its body or `NOTHING`
     declare: the first value, if it has one; list: the values between braces
     if: the condition and two blocks; switch: the value and a block; case: its value, if any
-    for: a block of what comes first, the condition, the step and a block; do: a block, the condition
+    for: a block of what comes first, the condition, the step and a block
+    do: a block and the condition
     call, vector, cast, unary, postfix, binary, assign, choice, index, member, arrow: the operands
 
     A name, a number and a string have only `text`. An expression may stand as a statement.

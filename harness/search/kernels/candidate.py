@@ -13,9 +13,10 @@ from clproof.harness.search.kernels.tidying import tidied
 from clproof.reference.language.interpreter import Run, interpreted
 from clproof.reference.language.launch import Launch
 from clproof.reference.language.memory import Memory
-from clproof.reference.language.parsing import parsed
+from clproof.reference.language.parsing import parsed, whole_number
 from clproof.reference.language.printing import printed
 from clproof.reference.language.syntax import Node, functions, only_reached
+from clproof.reference.language.types import INT
 from clproof.reference.language.values import Value
 from clproof.reference.math.allowed import Claims
 from clproof.reference.math.options import Options
@@ -55,7 +56,9 @@ class Candidate:
         return Candidate(launch, self.claims, self.tidy, sample, seconds=seconds)
 
     def with_program(self, program: Node) -> "Candidate":
-        return self.but(replace(self.launch, program=program))
+        """Of which no more runs than of its own."""
+        seconds = _SPARE_SECONDS / 4 + 2 * self.run.seconds
+        return replace(self.but(replace(self.launch, program=program)), seconds=seconds)
 
     def settled(self) -> "Candidate | None":
         """Read from its own text, so that what is interpreted is what a driver gets."""
@@ -82,13 +85,17 @@ class Candidate:
     def size(self) -> tuple[int, ...]:
         launch = self.launch
         data = sum(each.data.size for each in launch.memories)
-        variables = sum(each.kind == "name" for each in launch.program)
-        return (
-            launch.program.size + variables,
-            launch.items,
-            data,
-            len(launch.options),
-            len(self.text),
+        code = launch.program.size + sum(each.kind == "name" for each in launch.program)
+        numbers = [whole_number(x.text) or 0 for x in launch.program if x.kind == "number"]
+        counts = (x.data.view(np.int32).clip(0).sum() for x in launch.memories if self.counts(x))
+        magnitude = sum(numbers) + int(sum(counts))
+        return code, launch.items, data, len(launch.options), magnitude, len(self.text)
+
+    def counts(self, memory: Memory) -> bool:
+        """Whether it is one int, such as a length."""
+        return memory.data.size == INT.size and self.launch.scalar_of(memory).name in (
+            "int",
+            "uint",
         )
 
     @cached_property

@@ -158,23 +158,29 @@ def simpler_expressions(of: Candidate) -> Iterator[Candidate]:
     for node in sorted(expressions, key=lambda each: -each.size):
         type = profile.types[node]
         others = [x for x in node.parts if profile.types.get(x) == type and x.kind != "number"]
-        if node in profile.first and len(statements) > 1 and node.size > 3:
+        if node in profile.first and len(statements) > 1 and node.size > 3 and type.width <= 4:
             others.insert(0, literal(type, profile.first[node]))
         for other in others:
             yield of.with_program(syntax.replaced(program, {node: other}))
 
 
 def plainer_names(of: Candidate) -> Iterator[Candidate]:
-    """Without the endings that excerpts of excerpts have piled up."""
-    launch, names = of.launch, dict[str, str]()
-    taken = {each.text for each in launch.program}
-    for old in dict.fromkeys(each.text for each in launch.function if each.kind == "declare"):
+    """Without the endings of an excerpt's parameters, nor pointers that only rename those."""
+    launch, kernel = of.launch, of.launch.function
+    uses = Counter(each.text for each in kernel if each.kind == "name")
+    given = {each.text for each in kernel.parameters if uses[each.text] == 1}
+    aliases = [
+        x
+        for x in kernel.body.parts
+        if x.kind == "declare" and x.type.target and x.parts and x.parts[0].text in given
+    ]
+    names, taken = {x.parts[0].text: x.text for x in aliases}, {x.text for x in launch.program}
+    for old in (each.text for each in kernel.parameters if each.text not in names):
         stem, *endings = re.split(r"(_in|_out|_all)\d*(?![a-z])", old)
-        plain = stem.rstrip("0123456789"), stem, "".join([stem, *endings[-2:]])
+        plain = stem, "".join([stem, *endings[-2:]])
         names[old] = next((x for x in plain if x not in taken and not named(x)), old)
         taken.add(names[old])
+    plainer = syntax.renamed(syntax.replaced(kernel, {x: block() for x in aliases}), names)
     arguments = {names.get(x, x): each for x, each in launch.arguments.items()}
-    program = syntax.replaced(
-        launch.program, {launch.function: syntax.renamed(launch.function, names)}
-    )
+    program = syntax.replaced(launch.program, {kernel: plainer})
     yield of.but(replace(launch, program=program, arguments=arguments))

@@ -1,8 +1,10 @@
 """Passes on all of a launch but its code: its work-items, lanes, buffers and options."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+
+import numpy as np
 
 from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.reducer import without_runs
@@ -11,7 +13,7 @@ from clproof.reference.language.launch import Launch
 from clproof.reference.language.machine import WORK_ITEM
 from clproof.reference.language.memory import Memory, Pixels
 from clproof.reference.language.parsing import whole_number
-from clproof.reference.language.syntax import Node, rewritten
+from clproof.reference.language.syntax import LOOPS, Node, number, replaced, rewritten
 from clproof.reference.language.types import Type
 from clproof.reference.shapes import Array
 
@@ -56,8 +58,26 @@ def fewer_work_items(of: Candidate) -> Iterator[Candidate]:
 
 def with_data(launch: Launch, change: Callable[[Memory], Array]) -> Launch:
     """Images stay as they are."""
-    changed: dict[object, Memory] = {x: Memory(change(x)) for x in launch.memories if not x.pixels}
-    return replace(launch, arguments={x: changed.get(y, y) for x, y in launch.arguments.items()})
+    return _with_memories(launch, {x: Memory(change(x)) for x in launch.memories if not x.pixels})
+
+
+def _with_memories(launch: Launch, new: Mapping[Memory, Memory]) -> Launch:
+    given = launch.arguments.items()
+    return replace(
+        launch, arguments={x: new.get(y, y) if isinstance(y, Memory) else y for x, y in given}
+    )
+
+
+def smaller_counts(of: Candidate) -> Iterator[Candidate]:
+    """Fewer turns of a loop make each later try quicker, too."""
+    launch = of.launch
+    conditions = [each.parts[1] for each in launch.program if each.kind in LOOPS]
+    for most in (1, 2) if conditions and launch.size else ():
+        for memory in filter(of.counts, launch.memories):
+            less = Memory(memory.data.view(np.int32).clip(max=most).view(np.uint8))
+            yield of.but(_with_memories(launch, {memory: less}))
+        for end in (x for each in conditions for x in each.parts if x.kind == "number"):
+            yield of.with_program(replaced(launch.program, {end: number(most)}))
 
 
 def shorter_buffers(of: Candidate) -> Iterator[Candidate]:
@@ -74,11 +94,8 @@ def shorter_buffers(of: Candidate) -> Iterator[Candidate]:
 
     if of.launch.size and not of.run.flaw:
         launch = with_data(of.launch, used)
-        images: dict[object, Memory] = {
-            x: cropped(x, x.pixels) for x in launch.memories if x.pixels
-        }
-        arguments = {name: images.get(x, x) for name, x in launch.arguments.items()}
-        yield from (of.but(x) for x in (replace(launch, arguments=arguments), launch))
+        images = {each: cropped(each, each.pixels) for each in launch.memories if each.pixels}
+        yield from (of.but(each) for each in (_with_memories(launch, images), launch))
 
 
 def retyped(

@@ -16,10 +16,13 @@ from clproof.reference.language.preprocessing import SourceError
 
 # Below this many lines an excerpt's own loads and stores outweigh what it leaves out.
 _FEW_LINES = 20
+# For a kernel that is already that short.
+_SPARE_TRIES = 30
 _IN_PLACE: Sequence[Pass[Candidate]] = (
     one_sample,
     launches.fewer_options,
     launches.fewer_work_items,
+    launches.smaller_counts,
     edits.fewer_functions,
     edits.only_what_ran,
     edits.inlined_variables,
@@ -29,7 +32,6 @@ _IN_PLACE: Sequence[Pass[Candidate]] = (
     launches.one_lane,
     launches.shorter_buffers,
     edits.simpler_expressions,
-    edits.plainer_names,
 )
 
 
@@ -54,16 +56,17 @@ def _bisection(in_place: bool, of: Candidate) -> Iterator[Candidate]:
 
 
 def reduced(start: Candidate, judge: Judge) -> Candidate:
-    best, seen = start, set[object]()
+    best, seen, spare = start, set[object](), _SPARE_TRIES
 
     def settled(offered: Candidate) -> Candidate | None:
         with suppress(SourceError):
-            if (candidate := offered.settled()) and candidate.size < best.size:
+            if spare > 0 and (candidate := offered.settled()) and candidate.size < best.size:
                 return candidate
         return None
 
     def fails(candidate: Candidate) -> bool:
-        nonlocal best
+        nonlocal best, spare
+        spare -= not _is_long(best)
         if candidate.key not in seen and judge.fails(candidate):
             best = candidate
         seen.add(candidate.key)
@@ -80,4 +83,6 @@ def reduced(start: Candidate, judge: Judge) -> Candidate:
             first(few_statements(judge.shows, best, in_place=in_place))
     for in_place in (False, True):
         run(best, [partial(_bisection, in_place)], afresh=True)
-    return run(best, _IN_PLACE)
+    run(best, _IN_PLACE)
+    spare = _SPARE_TRIES
+    return run(best, [launches.shorter_buffers, edits.plainer_names])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,13 @@ from clproof.engine.devices.device import Device, Listing
 from clproof.engine.opencl.trace import Step, builds
 from clproof.engine.support.c_programs import BuildError
 from clproof.harness.core.case import Verdict
+from clproof.harness.core.element import Element
 from clproof.harness.core.errors import cause_of
 from clproof.harness.core.outcome import HANG, Failure
 from clproof.harness.core.text import counted, one_line
 from clproof.harness.isolation.oclgrind import AS_CONTROL, find_oclgrind
+from clproof.harness.repro.cutting import cut_by
+from clproof.harness.repro.piglit import loosest, piglit_files
 from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE, repro_files
 from clproof.harness.repro.reproducer import Reproducer
 from clproof.harness.results.placing import Placing
@@ -28,11 +32,17 @@ from clproof.harness.triage.kernels import writing
 from clproof.harness.triage.kernels.starts import Start, Starts
 from clproof.harness.triage.kernels.tries import Tries, symptom_of
 from clproof.reference.language.preprocessing import SourceError
+from clproof.reference.math.allowed import Claims
 from clproof.reference.math.options import FINITE, RELAXED, UNSAFE
 
 TRIED = "Its kernel, reduced"
 _LONGEST_REASON = 200
 _SECONDS_FOR_REPRO = 60
+# With these a kernel may wait for the host, or follow pointers that no snapshot holds.
+_NOT_ALONE = {"clCreateUserEvent", "clSVMAlloc"}
+_MEETS_A_KERNEL = re.compile(
+    r"cl(Build|CreateProgram|CreateKernel|Finish|Flush|Wait|Enqueue(NDRange|Read|Map))"
+)
 _NO_OCLGRIND = "only Oclgrind could keep each step free of undefined behaviour"
 
 
@@ -64,8 +74,12 @@ def is_of_a_kernel(steps: Sequence[Step], failure: Failure, verdict: Verdict) ->
     """Whether a kernel's source may be what the driver fails on."""
     if verdict not in ("driver", "undetermined") or failure.signature.rule == HANG.name:
         return False
-    launches = any(step.name == LAUNCH for step in steps)
-    return any(builds(steps)) and (failure.fatal or (launches and not failure.error))
+    names = {step.name for step in steps}
+    if not any(builds(steps)) or names & _NOT_ALONE:
+        return False
+    if failure.fatal:
+        return bool(_MEETS_A_KERNEL.match(failure.breadcrumbs.call))
+    return LAUNCH in names and not failure.error
 
 
 def reduce_kernel(
@@ -103,6 +117,8 @@ def _reduce(
     found = chain(starts.of_builds(steps) if fatal else (), starts.of_launches(steps, fatal=fatal))
     for start in found:
         tries = Tries(panel.own, start.control, simulator, clock, start.lost)
+        if tries.fails_without_code(start.candidate.launch):
+            return _not_reduced("it goes wrong with an empty kernel too")
         with suppress(OutOfTime):
             for beginning in _beginnings(start):
                 if not tries.proven:
@@ -145,6 +161,7 @@ def _written(candidate: Candidate, tries: Tries, heading: str) -> Reduced:
     heading += f"\nReduced: {writing.due_and_got(candidate, tries.symptom)}"
     with suppress(BuildError):
         files |= _repro(candidate, tries, tries.own.device, heading)
+    files |= _piglit(candidate, loosest(tries.own.device), heading)
     if not (normal := writing.normal_text(candidate)):
         return Reduced(result, files)
     culprit = f"kernel {hashlib.sha256(normal.encode()).hexdigest()[:8]}"
@@ -152,12 +169,20 @@ def _written(candidate: Candidate, tries: Tries, heading: str) -> Reduced:
 
 
 def _repro(candidate: Candidate, tries: Tries, device: Device, heading: str) -> dict[str, bytes]:
-    files = repro_files(writing.trace_of(candidate, device), heading)
+    steps, control = writing.trace_of(candidate, device), tries.control.listing
     due = "crashed" if "dies of" in tries.symptom else "failed"
-    with Reproducer(files) as program:
-        shows = program.run(device, _SECONDS_FOR_REPRO).kind == due
-        passes = (
-            shows
-            and program.run(tries.control.listing, _SECONDS_FOR_REPRO, AS_CONTROL).kind == "passed"
-        )
-    return files if passes else {}
+    for files in (repro_files(each, heading) for each in (cut_by(steps), steps)):
+        with Reproducer(files) as program:
+            shows = program.run(device, _SECONDS_FOR_REPRO).kind == due
+            if shows and program.run(control, _SECONDS_FOR_REPRO, AS_CONTROL).kind == "passed":
+                return files
+    return {}
+
+
+def _piglit(candidate: Candidate, device: Device, heading: str) -> dict[str, bytes]:
+    """With the results that such a device is allowed."""
+    loose = replace(candidate, claims=Claims(device.arithmetic, device.half_arithmetic))
+    if loose.launch.size and loose.run.flaw:
+        return {}
+    wrong = [Element.of(each.got, each.position) for each in [candidate.wrong] if each]
+    return piglit_files(writing.trace_of(loose, device), heading, wrong)

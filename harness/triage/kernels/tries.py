@@ -2,7 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.reducer import OutOfTime
@@ -13,6 +15,7 @@ from clproof.harness.triage.kernels.snapshots import by_memory, recipe_of, snaps
 from clproof.reference.language.launch import Launch
 from clproof.reference.language.memory import Memory
 from clproof.reference.language.printing import printed
+from clproof.reference.language.syntax import block
 from clproof.reference.shapes import Array
 
 _SECONDS_FOR_A_TRY = 30.0
@@ -69,6 +72,19 @@ class Tries:
             if self.shows(candidate) and self._is_right(candidate) and self._is_clean(candidate):
                 self.proven = candidate
         return self.proven is candidate
+
+    def fails_without_code(self, launch: Launch) -> bool:
+        """Then the fault lies in the calls round the kernel."""
+        if not launch.size:
+            return False
+        empty = launch.function.having([launch.function.parts[0], block()])
+        others = (each for each in launch.program.parts if each.kind == "pragma")
+        hollow = replace(launch, program=launch.program.having([*others, empty]))
+        try:
+            results = results_on(self.own, hollow, self._patience)
+        except Lost as lost:
+            return lost.kind != "time" and not str(lost).startswith(_UNBUILT)
+        return any(not np.array_equal(data, memory.data) for memory, data in results.items())
 
     @property
     def symptom(self) -> str:

@@ -94,7 +94,8 @@ def due_and_got(candidate: Candidate, symptom: str) -> str:
     parameter = launch.memories[memory]
     if pixels := memory.pixels:
         pixel, lane = divmod(at, pixels.channels)
-        place = f"channel {lane} of pixel ({pixel % pixels.width}, {pixel // pixels.width}) of {parameter.text}"
+        y, x = divmod(pixel, pixels.width)
+        place = f"channel {lane} of pixel ({x}, {y}) of {parameter.text}"
     elif (element := parameter.type.element).is_number:
         position, lane = divmod(at, element.size // got.itemsize)
         place = f"{parameter.text}[{position}]" + f".s{lane:x}" * (element.width > 1)

@@ -1,0 +1,93 @@
+"""Faults that a layer plants in a compiler come down to a kernel of 40 lines at most."""
+
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+
+import kernel_faults
+import pytest
+from kernel_faults import MET, WITH_HALVES, candidate, macro, op, plant
+
+import watched_programs
+from clproof.harness.isolation.supervisor import Supervisor
+from clproof.harness.repro.recording import record
+from clproof.harness.triage.deep.simulator import simulator_for
+from clproof.harness.triage.deep.witnesses import Clock, panel_for
+from clproof.harness.triage.kernels.reduction import reduce_kernel
+from clproof.harness.triage.kernels.tries import Tries
+from drivers import DRIVERS
+from faults import layer
+from planting import bundled, needs_oclgrind
+from support import CLPROOF, clproof, results_in
+
+pytestmark = needs_oclgrind
+MAX_LINES = 40
+ONE_ULP = macro("exp(x) nextafter(exp(x), exp(x) + fabs(x))")
+
+
+@pytest.mark.parametrize("name", MET)
+def test_in_an_op(name, monkeypatch, tmp_path):
+    plant(MET[name].fault, monkeypatch, tmp_path)
+    started = time.monotonic()
+    cut = kernel_faults.reduced(MET[name].case, "bundled", 3000)
+    text = cut.files["kernel.cl"].decode()
+    print(f"{name}: {cut.result}, in {time.monotonic() - started:.0f} s\n{text}")
+    assert MET[name].stays in text
+    assert len(text.splitlines()) <= MAX_LINES
+    assert cut.has_repro
+
+
+@pytest.mark.parametrize("name", WITH_HALVES)
+def test_a_run_with_native_halves(name, tmp_path):
+    tests, stays, fault = WITH_HALVES[name]
+    planted = fault.variables(layer("floats", tmp_path), tmp_path)
+    run = [
+        *DRIVERS["intel"](),
+        *CLPROOF,
+        "run",
+        "--seed",
+        "1",
+        "-n",
+        "1",
+        "--cases",
+        "8",
+        "-k",
+        tests,
+    ]
+    subprocess.run(run, cwd=tmp_path, env=os.environ | planted | {"CLPROOF_TRIAGE_SECONDS": "600"})
+    path, *_ = tmp_path.glob("clproof-results/findings/*/kernel.cl")
+    print(text := path.read_text())
+    assert stays in text
+    assert len(text.splitlines()) <= MAX_LINES
+
+
+def test_a_watched_program(tmp_path):
+    planted = macro("clamp(x, low, high) fmax(x, high)").variables(layer("floats", tmp_path), tmp_path)
+    command = "--device", "bundled", "--deep", "--", watched_programs.built("network")
+    clproof("watch", *command, cwd=tmp_path, CLPROOF_TRIAGE_SECONDS=600, **planted)
+    for name, (finding, _) in results_in(tmp_path).findings().items():
+        text = (tmp_path / "clproof-results/findings" / name / "kernel.cl").read_text()
+        assert "result[0] = clamp(a[0], b[0], c[0]);" in text
+        assert finding.placing.culprits
+    assert results_in(tmp_path).findings()
+
+
+def test_a_built_in_that_differs_within_its_bound_is_no_fault(monkeypatch, tmp_path):
+    plant(ONE_ULP, monkeypatch, tmp_path)
+    with Supervisor("bundled", timeout=240) as supervisor:
+        trace, outcome = record(supervisor, [op("Sigmoid", (3, 11))])
+    cut = reduce_kernel(trace.steps, bundled(), "", 3000, fatal=False)
+    assert (outcome.failures, cut.files) == ({}, {})
+    assert "no cut kernel gives a result that the specification rules out" in cut.result
+
+
+def test_a_race_is_no_fault(monkeypatch, tmp_path):
+    """The device and the control each give what their order of work-items makes of it."""
+    plant(macro("get_global_id(axis) (1 - get_global_id(axis))"), monkeypatch, tmp_path)
+    with ExitStack() as stack:
+        panel = panel_for(bundled(), os.environ["OPENCL_LAYERS"], stack)
+        tries = Tries(panel.own, panel.controls[0], simulator_for(panel.own, stack), Clock(3000))
+        racing = candidate("y[0] = x[get_global_id(0)];", [1, 2], size=2, group=2)
+        sound = candidate("y[get_local_id(0)] = x[get_global_id(0)];", [1, 2], size=2, group=2)
+        assert (tries.shows(racing), tries.fails(racing), tries.fails(sound)) == (True, False, True)
