@@ -56,6 +56,9 @@ def test_only_a_fenced_case_is_suspected_of_an_unreached_load(case):
     fenced = case.around(fenced) if isinstance(case, Wrapper) else fenced
     cases = case, fenced, fenced.without(FENCE)
     assert [defect.covers(*next(iter(each.hazards()))) for each in cases] == [False, True, False]
+    for kernels, due in ([], False), (["relu"], True):
+        crumbs = Breadcrumbs("clEnqueueWriteBuffer", kernels=kernels)
+        assert defect.covers(fenced.place(crumbs), fenced.facts(crumbs)) == due
     assert innermost(case.without(FENCE)) is innermost(case)
 
 

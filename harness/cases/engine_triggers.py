@@ -16,12 +16,14 @@ WRITE_IMAGEH, FENCE = "write-imageh", "fence"
 _WRITES_HALVES = "engine_writes_halves"
 
 
-def engine_facts(case: Any, ops: Iterable[str]) -> Facts:
+def engine_facts(case: Any, ops: Iterable[str], breadcrumbs: Breadcrumbs) -> Facts:
     """Of a case with a `precision`, a `layout` and a `guarding`."""
     halves = (case.precision, case.layout) == (NATIVE, "image")
     return {
         _WRITES_HALVES: halves and any(op in IMAGE_OPS and OPS[op].native for op in ops),
         "engine_buffers_fenced": case.guarding == "fenced",
+        # With no call at all, the case has yet to run, and its launches lie ahead.
+        "before_any_launch": bool(breadcrumbs.call) and not breadcrumbs.kernels,
     }
 
 

@@ -134,7 +134,7 @@ class GraphCase(Case, tag="graph", frozen=True):
         return "graph", f"{self.precision}-{self.layout}"
 
     def facts(self, breadcrumbs: Breadcrumbs) -> Facts:
-        return engine_facts(self, (node.op_type for node in self.model().graph.node))
+        return engine_facts(self, (node.op_type for node in self.model().graph.node), breadcrumbs)
 
     def hazards(self) -> Iterator[tuple[Place, Facts]]:
         yield self.place(Breadcrumbs()), self.facts(Breadcrumbs())

@@ -208,7 +208,7 @@ class OpCase(Case, tag="op", frozen=True):
         return self.op, "-".join([name, *breadcrumbs.kernels])
 
     def facts(self, breadcrumbs: Breadcrumbs) -> Facts:
-        return engine_facts(self, [self.op])
+        return engine_facts(self, [self.op], breadcrumbs)
 
     def hazards(self) -> Iterator[tuple[Place, Facts]]:
         yield self.place(Breadcrumbs()), self.facts(Breadcrumbs())

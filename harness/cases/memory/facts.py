@@ -3,11 +3,13 @@
 from clproof.harness.core.case import Fact
 from clproof.reference.memory.geometry import (
     Objects,
+    box_in_store,
     box_of,
     host_box,
     image_of,
     origin_in_store,
     store_of,
+    whole_in_store,
 )
 from clproof.reference.memory.pixels import pixel_size
 from clproof.reference.memory.program import (
@@ -44,6 +46,9 @@ def facts_of(
     }
     if step.call.endswith("Rect"):
         facts["wraps"] = any(_wraps(objects, step, side) for side in step.sides)
+        facts["pitches_differ"] = len({(box.row_pitch, box.slice_pitch) for box in boxes}) > 1
+        axes = zip(*(side.origin for side in step.sides), step.region, strict=True)
+        facts["coordinates_overlap"] = all(abs(a - b) < length for a, b, length in axes)
     facts |= _of_places(objects, step)
     if image := image_of(objects, step):
         padded = (_has_padded_layers(image, side, step.region[0]) for side in step.sides)
@@ -53,6 +58,9 @@ def facts_of(
             _short_first(objects, step, s) for s in step.sides
         )
         facts["past_last_axis"] = any(_is_past_last_axis(objects, step, s) for s in step.sides)
+        facts["ends_in_its_memory"] = all(_ends_inside(objects, step, s) for s in step.sides)
+        used = max(len(own.shape) for i in step.objects if isinstance(own := objects[i], Image))
+        facts["empty_in_a_used_axis"] = not all(step.region[:used])
         if image.array and facts["same_object"]:
             first, second = (side.origin[len(image.shape) - 1] for side in step.sides)
             facts["layers_differ"] = first != second
@@ -155,6 +163,13 @@ def _is_past_last_axis(objects: Objects, command: Command, side: Side) -> bool:
         return False
     axes = list(zip(side.origin, command.region, image.extent, strict=True))
     return any(start + length > most for start, length, most in axes[len(image.shape) - 1 :])
+
+
+def _ends_inside(objects: Objects, command: Command, side: Side) -> bool:
+    """Whether the region's last byte is the object's, in whichever row or slice."""
+    if side.object is None:
+        return True
+    return box_in_store(objects, command, side).end <= whole_in_store(objects, side.object).end
 
 
 def _wraps(objects: Objects, command: Command, side: Side) -> bool:
