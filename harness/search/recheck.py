@@ -44,8 +44,8 @@ class Expectation:
     """Of the findings that its run's baseline lists."""
     on_device: bool = False
     """Whether another engine did not leave it to the host."""
-    fatal: bool | None = None
-    """Where signatures cannot be compared, as a pack's, this is all that is."""
+    packed: bool = False
+    """A pack's runner does not know which call failed, and has one rule for all wrong results."""
 
     @property
     def hangs(self) -> bool:
@@ -67,15 +67,15 @@ class Expectation:
         return next(filter(self._is_it, [*outcome.failures.values(), *unexcused]), None)
 
     def _is_it(self, failure: Failure) -> bool:
-        if self.fatal is not None and self.fatal == failure.fatal:
-            return True
+        return not self.signatures or any(self._is_like(failure, own) for own in self.signatures)
+
+    def _is_like(self, failure: Failure, own: Signature) -> bool:
+        now = failure.signature
+        if self.packed and own.rule == "wrong-value":
+            return not (failure.fatal or failure.error)
         # Memory that is overwritten ends a process by now one signal and now another.
-        crashed = _is_crash(failure.signature)
-        return not self.signatures or any(
-            failure.signature == own
-            or (crashed and _is_crash(own) and failure.signature[:2] == own[:2])
-            for own in self.signatures
-        )
+        alike = now.rule == own.rule or (_is_crash(now) and _is_crash(own))
+        return alike and (self.packed or now[:2] == own[:2])
 
 
 def _is_crash(signature: Signature) -> bool:

@@ -172,7 +172,7 @@ def _of_finding(name: str, found: Found, results: Results, root: Path) -> Saved:
             _signature(f) for t in own for f in t.findings if results.standing(f, t) == "known"
         ),
         on_device=bool(run.engine) and "host" not in test.ran_on,
-        fatal=False if run.pack and not finding.fatal else None,
+        packed=bool(run.pack),
     )
     # A hang that left the device unusable had no try, and was real.
     unproven = not finding.hits and bool(finding.tries or run.watched)
