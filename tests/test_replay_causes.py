@@ -20,6 +20,7 @@ from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Signature
 from clproof.harness.core.errors import HarnessError
 from clproof.harness.core.outcome import Failure, Outcome
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.record import Baseline, Expected, KnownRecord
 from clproof.harness.search.recheck import Answer, Expectation, recheck
 from clproof.harness.tasks import replay_causes, replay_device, replay_sources
@@ -234,7 +235,7 @@ def test_another_command_keeps_its_statuses():
 
 
 def test_a_cause_is_fixed_only_if_each_of_its_findings_is(replayed):
-    results = run_of(found("A", cause="one"), found("B", cause="one"))
+    results = run_of(*(found(op, placing=Placing(("exp",))) for op in "AB"))
     assert replayed(results) == (0, ["A", "A"])
     assert "1 cause" in replayed.said
     assert replayed(results, answers={"A": SHOWS}) == (1, ["A"])

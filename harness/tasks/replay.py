@@ -21,7 +21,7 @@ from clproof.harness.engines.registry import find, named
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.reports import wording
 from clproof.harness.reports.terminal import Screen
-from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE
+from clproof.harness.repro.making import REPRO_FILES
 from clproof.harness.results.owned import OwnedFiles
 from clproof.harness.results.saved_failure import SavedFailure, load_failure
 from clproof.harness.saved import CASE_FILE, load_cases
@@ -33,7 +33,6 @@ from clproof.harness.triage.watched import again
 from clproof.harness.triage.watched.conclusion import places_of
 
 _TRIAGE_SECONDS = 600
-_REPRO_FILES = (SOURCE_FILE, DATA_FILE)
 
 
 def replay(
@@ -50,7 +49,7 @@ def replay(
     cases, found = load_cases(source), load_failure(source)
     owned = OwnedFiles(out, "--triage") if out else None
     if owned:
-        owned.require(_REPRO_FILES)
+        owned.require(REPRO_FILES)
     if isinstance(cases[-1], RecordedCase) and not engine:
         return _check_record(cases[-1], folder, owned, out)
     saved = cases[-1].engine if isinstance(cases[-1], ThirdPartyCase) else None
@@ -147,7 +146,7 @@ def _check_record(
 
 def _hand_over(triaged: Triaged, owned: OwnedFiles, out: Path | None) -> None:
     owned.write(triaged.files)
-    owned.remove({*_REPRO_FILES, *owned.under(CALLS_FOLDER)} - triaged.files.keys())
+    owned.remove({*REPRO_FILES, *owned.under(CALLS_FOLDER)} - triaged.files.keys())
     fields = {
         "Verdict": triaged.verdict,
         "Tried": "\n".join(f"{what}: {result}" for what, result in triaged.evidence),
