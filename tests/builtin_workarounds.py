@@ -1,6 +1,8 @@
 """Cases of the suites, and what the workarounds for built-ins and builds make of them.
 
 python tests/drivers.py intel python tests/builtin_workarounds.py floats ops
+
+Without a part, it only builds the substitutes.
 """
 
 import os
@@ -21,6 +23,8 @@ from clproof.conformance.strategies.math_calls import calls_cases
 from clproof.conformance.strategies.math_cases import sampler_cases
 from clproof.conformance.strategies.math_groups import BITS, GROUPS, UNDER_OPTION, shared_cases
 from clproof.conformance.strategies.math_values import BLOCK, finite, operands
+from clproof.engine.devices.language import std_option
+from clproof.engine.launch.runtime import Runtime
 from clproof.harness.cases.compiler import abilities, lack_of
 from clproof.harness.cases.math.calls.call import lacking
 from clproof.harness.cases.math.calls.case import FAMILIES, calls_of
@@ -32,6 +36,7 @@ from clproof.harness.repro.recording import record
 from clproof.harness.run.unsupported import lack
 from clproof.harness.search.search import drawn
 from clproof.harness.workarounds import builds, builtins
+from clproof.harness.workarounds.builtins.rewriting import rewritten
 from clproof.reference.math import builtin, options
 from clproof.reference.math.allowed import FLOAT, HALF, TYPES
 from clproof.reference.math.call import WIDTHS
@@ -194,6 +199,17 @@ def spoilt(supervisor, case):
     ]
 
 
+def build_all():
+    """Every substitute builds without a warning, in each version of OpenCL C."""
+    runtime, text = Runtime(), "kernel void nothing(global int *y) { *y = 0; }\n"
+    halves = " cl_khr_fp16" * bool(runtime.device.half_arithmetic)
+    for each in builtins.SUBSTITUTES.values():
+        some = " ".join(each.names[:: len(each.names) // 5 + 1 | 1])
+        text = rewritten(each, f"// double cl_khr_int64_{halves} {some}\n", "") + text
+    for version in {(1, 1), (1, 2), *runtime.device.language.versions} - {(1, 0)}:
+        runtime.driver.build(text, f"{std_option(version)} -Werror")
+
+
 def main(parts):
     found = []
     with Supervisor(os.environ["CLPROOF_DEVICE"], timeout=600) as supervisor:
@@ -208,4 +224,4 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:]) if sys.argv[1:] else build_all())

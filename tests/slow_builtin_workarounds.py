@@ -19,6 +19,7 @@ def _macro(name, meaning):
     return {"prelude": f"#undef {name.partition('(')[0]}\n#define {name} {meaning}"}
 
 
+_SCRIPT = sys.executable, Path(__file__).with_name("builtin_workarounds.py")
 _HALVES, _IMAGES = {"precision": "fp16"}, {"layout": "image"}
 FAULTS = {
     "passed to a macro": (op("Sin"), "sin", {"source": (r"\bsin\b", "cos")}),
@@ -75,8 +76,12 @@ FAULTS = {
 @pytest.mark.parametrize("part", PARTS)
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_healthy_cases_pass(driver, part):
-    script = Path(__file__).with_name("builtin_workarounds.py")
-    subprocess.run([*DRIVERS[driver](), sys.executable, script, part], check=True)
+    subprocess.run([*DRIVERS[driver](), *_SCRIPT, part], check=True)
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_every_substitute_builds(driver):
+    subprocess.run([*DRIVERS[driver](), *_SCRIPT], check=True)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

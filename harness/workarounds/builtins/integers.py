@@ -46,7 +46,8 @@ _POWERS = ("2", "4", "8", "16")
 
 
 def limits(type: str) -> tuple[str, str]:
-    return "0" if type == unsigned(type) else f"{type.upper()}_MIN", f"{type.upper()}_MAX"
+    name = type.upper().replace("SHORT", "SHRT")
+    return "0" if type == unsigned(type) else f"{name}_MIN", f"{name}_MAX"
 
 
 def function(name: str) -> Definitions:
@@ -62,8 +63,7 @@ def function(name: str) -> Definitions:
         elif name.startswith("abs"):
             result = unsigned(type)
         elif name == "upsample":
-            result = next(t for t in INTEGERS if BITS[t] == 2 * bits and limits(t)[0][0] != "0")
-            result, parameters[1] = "u" * (least == "0") + result, unsigned(type)
+            result, parameters[1] = INTEGERS[INTEGERS.index(type) + 1], unsigned(type)
         body = body.format(U=unsigned(type), W=wide, bits=bits, least=least, most=most, high=high)
         scalars = range(1, arity) if name in ALSO_OF_FLOATS else ()
         yield from lanewise(name, result, parameters, body, scalars)

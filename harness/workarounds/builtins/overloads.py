@@ -5,6 +5,7 @@ In their text, @name is a name of the prelude's own: one from the library, or a 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from string import digits
 from typing import TypeAlias
 
 BITS = {"char": 8, "short": 16, "int": 32, "long": 64}
@@ -90,7 +91,7 @@ def joined(type: str, parts: Iterable[str]) -> str:
 def passed_on(name: str, result: str, parameters: Sequence[str], type: str) -> Overload:
     """The driver's own overload, for a type that the substitute does not cover."""
     call = f"{name}({', '.join('xyz'[: len(parameters)])})"
-    return Overload(name, result, parameters, call, [type])
+    return Overload(name, result, parameters, call, [type, result.rstrip(digits)])
 
 
 def lanewise(

@@ -38,7 +38,7 @@ _START = """\
 #if __OPENCL_C_VERSION__ >= 120
 #define @function static inline
 #else
-#define @function
+#define @function inline __attribute__((always_inline))
 #endif
 #define @overload @function __attribute__((overloadable))
 """
