@@ -28,6 +28,7 @@ from clproof.harness.results import record
 from clproof.harness.results.causes import causes
 from clproof.harness.results.known import Defect, known_defects
 from clproof.harness.results.merging import merged
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.record import (
     Baseline,
     EndRecord,
@@ -165,7 +166,8 @@ def test_a_finding_makes_unsafe_what_it_needs_even_in_a_baseline_or_a_run_of_one
 
 def test_a_cause_needs_only_what_its_plainest_findings_need():
     needs = ["fp32"], ["relaxed maths"], ["fp16 storage"], ["fp16 storage", "images"]
-    results = whole(*(faulty(f"op{n}", own, cause="exp") for n, own in enumerate(needs)))
+    exp = Placing(("exp",))
+    results = whole(*(faulty(f"op{n}", own, placing=exp) for n, own in enumerate(needs)))
     assert not_safe(results) == {"fp32": "unsafe", "fp16 storage": "unsafe"}
     assert row(results, "relaxed maths").remark == "it rests on fp32, which is unsafe"
 
