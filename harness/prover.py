@@ -112,7 +112,8 @@ class Prover:
 
     def recheck(self, defect: Defect) -> None:
         """Run a known defect's saved case, to learn whether it still shows."""
-        self._known(defect.name)
+        if not defect.rare:
+            self._known(defect.name)
         self.check(load_cases(defect.folder))
 
     def note(self, text: str) -> None:

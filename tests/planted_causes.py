@@ -16,7 +16,7 @@ def _call(name):
     return f"memory/call[{name}]"
 
 
-_GRAPH, _TENSORS = "graphs/generated[chains-fp32-buffer", "lifetime/"
+_TENSORS = "lifetime/"
 FAULTS = {
     fault.name: fault
     for fault in [
@@ -64,6 +64,12 @@ FAULTS = {
         ),
     ]
 }
+PAIRS = [
+    ("exp-is-too-large", "sqrt-of-large-numbers"),
+    ("write-misses-last-word", "floor-truncates"),
+    ("copy-misses-last-word", "map-flips-last-byte"),
+    ("fill-misses-odd-word", "halves-are-rounded-down"),
+]
 
 
 def together(*names):

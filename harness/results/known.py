@@ -91,6 +91,8 @@ class Defect(_Table, frozen=True):
     effect: Effect | None = None
     corrupts: bool = False
     """Whether it writes into other memory of the process, so that any later case may fail."""
+    rare: bool = False
+    """Whether it is a race that its saved case seldom meets, so that a pass shows no fix."""
     accuracy: bool = False
     """Whether its wrong results are all slight, as `reference.oracle.is_slight` has it."""
     uses: list[str] | None = None

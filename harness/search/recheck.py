@@ -98,6 +98,8 @@ def recheck(
             if answer.state != "not tried" and expected.defect and expected.defect.corrupts:
                 supervisor.retire_child()
             return answer
+    if expected.defect and expected.defect.rare:
+        return Answer("not tried", "it is too rare for a few passes to show that it is fixed")
     return Answer("fixed", tries=tries)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from clproof.engine.devices.device import Device, Listing
 from clproof.engine.devices.discovery import survey
 from clproof.engine.opencl.agent.opening import LOCAL
+from clproof.engine.opencl.calls import CALLS
 from clproof.engine.opencl.loader import survey_at
 from clproof.engine.opencl.trace import Step, builds
 from clproof.engine.support.c_programs import BuildError
@@ -83,6 +84,7 @@ class _Inquiry:
         )
         self._seconds = seconds
         self._ways_round: list[str] = []
+        self._of_a_call = False
         self._supervisor = stack.enter_context(Supervisor(supervisor.listing, supervisor.timeout))
         self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
         hits, tries = confirmed.hits, confirmed.tries
@@ -102,6 +104,7 @@ class _Inquiry:
         # A probe's hang, say, proves less than its wrong result.
         follows = self._seconds and self._failure.verdict == self._case.verdict
         lead = leads.standing_for(placed.placing, self._evidence.probe) if follows else None
+        self._of_a_call = any(culprit in CALLS for culprit in placed.placing.culprits)
         triaged = self._follow(name, lead) if lead else self.conclude(name)
         if placed.placing.culprits:
             triaged = replace(triaged, placing=placed.placing)
@@ -150,6 +153,7 @@ class _Inquiry:
         if (
             not (self._seconds and self._confirmed.hits and repro.device)
             or (verdict != "driver" and elsewhere & {"failed", "crashed"})
+            or self._of_a_call
             or KERNEL_FILE in self._case.exports()
             or not is_of_a_kernel(repro.steps, failure, verdict)
         ):

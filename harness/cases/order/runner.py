@@ -21,7 +21,7 @@ from clproof.harness.cases.order.listing import call_name, queue_call
 from clproof.harness.cases.order.observations import Observations
 from clproof.harness.cases.order.pacer import event_numbers
 from clproof.harness.cases.order.profiling import Times
-from clproof.harness.core.case import Judgement, Place, Rig
+from clproof.harness.core.case import Fact, Judgement, Place, Rig
 from clproof.harness.core.element import Element
 from clproof.reference.order.model import Model, apply, data, parts_of
 from clproof.reference.order.script import (
@@ -200,7 +200,14 @@ class _Run:
             holds = state == _COMPLETE or rules.EARLY in self.seen.rules
             detail = f"its status is {_status(state)} after {call}"
             element = Element.of(np.int32(state), 0)
-            self.seen.check(holds, rules.UNFINISHED, (call, "valid"), node, detail, element)
+            links = self._model.nodes[node].links
+            facts: dict[str, Fact] = {
+                "status": _status(state),
+                "awaits_user_event": any(not self._model.nodes[at].command for at in links),
+            }
+            self.seen.check(
+                holds, rules.UNFINISHED, (call, "valid"), node, detail, element, **facts
+            )
         for node in filter(self._reads.__contains__, new):
             memory, due = self._reads[node]
             self._check_words(node, "what was read", memory[NOTE:], due)
