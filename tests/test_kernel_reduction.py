@@ -49,6 +49,7 @@ class Miscompiling:
         for change in self.changes:
             text = re.sub(*change, text)
         ran = made.but(replace(made.launch, program=parsed(text))).run
+        assert "not valid" not in ran.flaw
         outputs = (memory for memory, each in made.launch.memories.items() if is_output(each))
         made.wrong = made.first_wrong({each: ran.memories[each].data[0] for each in outputs})
         return bool(made.wrong)

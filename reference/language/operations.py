@@ -53,6 +53,11 @@ _RISING = ("fmax", "fmin", "max", "min", "clamp", "floor", "ceil", "rint", "roun
 _CONVERSION = re.compile(r"(convert|as)_([a-z]+\d*)((?:_sat)?(?:_rt[ezpn])?)")
 
 
+def _unknown(type: Type, items: int) -> Value:
+    """What a built-in gives that the reference lacks. Most give the type that they take."""
+    return exact(type.plain, np.zeros((items, type.lanes))).unknown_where(True)
+
+
 class Operations:
     def __init__(self, claims: Claims) -> None:
         self.claims = claims
@@ -73,6 +78,11 @@ class Operations:
         lanes = type.of_width(value.type.width) if type.is_number else type
         if type == BOOL:
             value = self.truth(value)
+        if value.type.name == "double" != type.name:
+            # The floats on both sides of it hold whatever it is rounded to.
+            value = Value(Type("float", value.type.width), value.parts)
+            low, high = (end.astype(float) for end in value.ends())
+            value = Value(value.type, (value.ideal, low, high, value.parts[3]))
         if not (type.is_float or value.type.is_float or form):
             value = Value(lanes, (value.ideal.astype(type.dtype), value.vague))
         elif value.type.name == type.name and value.type.is_float:
@@ -141,9 +151,15 @@ class Operations:
         if name == "select":
             chosen = self.chosen(operands[2], operands[1], first)
             return self.converted(chosen, types.common(first.type, operands[1].type))
+        if name == "bitselect" and not first.type.is_float:
+            changed = self.binary("&", self.binary("^", first, operands[1]), operands[2])
+            return self.converted(self.binary("^", first, changed), first.type)
         if name in ("any", "all"):
             holds = getattr(np, name)(first.ideal < 0, axis=1, keepdims=True)
             return exact(INT, holds).unknown_where(first.vague.any(axis=1, keepdims=True))
+        if not all(each.type.is_number for each in operands):
+            self.note(True, f"clproof does not follow what {name} does to memory")
+            return _unknown(first.type.target or first.type, len(first.ideal))
         alike = operands[:1] if name in WHOLE_SECOND_OPERAND else operands
         type = reduce(types.common, (each.type for each in alike)).plain
         if all(each.type == first.type for each in alike):
@@ -153,7 +169,7 @@ class Operations:
         if type.is_float:
             return self._of_floats(name, operands, vague)
         if name not in integers.DEFINITIONS:
-            raise Undefined(f"clproof does not know the built-in {name}")
+            return _unknown(type, len(vague))
         allowed = integers.integer_function(name, *(each.ideal for each in operands))
         result = types.of_dtype(allowed.ideal.dtype, type.width)
         return of_allowed(result, allowed, vague.shape).unknown_where(vague)
@@ -229,9 +245,7 @@ class Operations:
         try:
             builtin = math.call(name, type.dtype, type.width)
         except (KeyError, ValueError):
-            raise Undefined(f"clproof does not know the built-in {name} of {type}") from None
-        if builtin.arity != len(operands):
-            raise Undefined(f"clproof does not follow {name} with a pointer")
+            return _unknown(types.of_comparison(type) if name in RELATIONS else type, len(vague))
         result = types.of_comparison(type) if name in RELATIONS else type
         if not vague.size:
             return exact(

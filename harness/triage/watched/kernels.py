@@ -7,6 +7,7 @@ from dataclasses import replace
 from clproof.engine.opencl.trace import Step
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.cases.simulated import SimulatedCase
+from clproof.harness.cases.watched.listing import PRIVATE
 from clproof.harness.cases.watched.replay import ReplayCase, driver_of
 from clproof.harness.cases.watched.slices import is_launch
 from clproof.harness.core.calls import Calls, Mark
@@ -36,6 +37,7 @@ def reduced_kernel(concluded: Concluded, name: str, seconds: float) -> Reduced:
     if not (of_a_kernel and is_of_a_kernel(case.steps, failure, concluded.verdict)):
         return Reduced()
     heading = about(name, concluded.detail, concluded.statement, str(device), case)
+    heading += f"\nThis file {PRIVATE}. Read it before you share it."
     return reduce_kernel(case.steps, device, heading, seconds, fatal=failure.fatal)
 
 
