@@ -18,11 +18,13 @@ from clproof.harness.isolation.replies import interpret
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.reports import wording
 from clproof.harness.results.known import known_defects
+from clproof.harness.results.owned import OwnedFiles
 from clproof.harness.results.record import EngineRecord
 from clproof.harness.results.saved_failure import failure_files
 from clproof.harness.saved import case_files, load_cases
 from clproof.harness.search.confirm import Confirmed
-from clproof.harness.tasks.replay import replay
+from clproof.harness.tasks.replay import _hand_over, replay
+from clproof.harness.triage.inquiry import Triaged
 from clproof.harness.triage.third_party import triage
 from clproof.regressions.replays import op
 
@@ -68,6 +70,19 @@ def test_a_replay_tells_the_finding_from_another_wrong_result(tmp_path, capsys, 
         (tmp_path / name).write_bytes(content)
     assert replay(tmp_path, "embedded", 60, "") == Exit.FINDINGS
     assert f"Finding: {said}" in capsys.readouterr().out
+
+
+def test_triage_writes_round_a_users_kernel_and_removes_its_own(tmp_path):
+    def hand_over(*names):
+        files = dict.fromkeys(names, b"clproof's")
+        _hand_over(Triaged("driver", [], "", files), OwnedFiles(tmp_path, "--triage"), tmp_path)
+        return {
+            path.name: path.read_text() for path in tmp_path.glob("*.c*") if path.stem[0] != "."
+        }
+
+    (tmp_path / "piglit.cl").write_text("mine")
+    assert hand_over("repro.c", "kernel.cl", "piglit.cl")["kernel.cl"] == "clproof's"
+    assert hand_over("repro.c") == {"repro.c": "clproof's", "piglit.cl": "mine"}
 
 
 @pytest.mark.parametrize("name", ["repro.c", "repro.bin"])

@@ -22,17 +22,22 @@ from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.reports import wording
 from clproof.harness.reports.terminal import Screen
 from clproof.harness.repro.making import REPRO_FILES
+from clproof.harness.repro.printing import DATA_FILE, SOURCE_FILE
 from clproof.harness.results.owned import OwnedFiles
 from clproof.harness.results.saved_failure import SavedFailure, load_failure
 from clproof.harness.saved import CASE_FILE, load_cases
 from clproof.harness.search.confirm import repeat
 from clproof.harness.triage.inquiry import Triaged
 from clproof.harness.triage.investigation import triage
+from clproof.harness.triage.kernels.writing import KERNEL_FILE
 from clproof.harness.triage.third_party import CALLS_FOLDER
 from clproof.harness.triage.watched import again
 from clproof.harness.triage.watched.conclusion import places_of
 
 _TRIAGE_SECONDS = 600
+_REQUIRED = (SOURCE_FILE, DATA_FILE)
+_OPTIONAL = {*REPRO_FILES, KERNEL_FILE} - {*_REQUIRED}
+"""A user's own file of such a name stays, and is no reason to refuse."""
 
 
 def replay(
@@ -49,7 +54,7 @@ def replay(
     cases, found = load_cases(source), load_failure(source)
     owned = OwnedFiles(out, "--triage") if out else None
     if owned:
-        owned.require(REPRO_FILES)
+        owned.require(_REQUIRED)
     if isinstance(cases[-1], RecordedCase) and not engine:
         return _check_record(cases[-1], folder, owned, out)
     saved = cases[-1].engine if isinstance(cases[-1], ThirdPartyCase) else None
@@ -145,12 +150,14 @@ def _check_record(
 
 
 def _hand_over(triaged: Triaged, owned: OwnedFiles, out: Path | None) -> None:
-    owned.write(triaged.files)
-    owned.remove({*REPRO_FILES, *owned.under(CALLS_FOLDER)} - triaged.files.keys())
+    taken = sorted(filter(owned.obstacle, _OPTIONAL & triaged.files.keys()))
+    owned.write({name: content for name, content in triaged.files.items() if name not in taken})
+    owned.remove({*_REQUIRED, *_OPTIONAL, *owned.under(CALLS_FOLDER)} - triaged.files.keys())
     fields = {
         "Verdict": triaged.verdict,
         "Tried": "\n".join(f"{what}: {result}" for what, result in triaged.evidence),
         "repro.c": triaged.reproducer + f"; in {out}" * bool(triaged.files),
+        "Note": "\n".join(f"{name} is not clproof's, and was left as it is" for name in taken),
     }
     Screen().say(indent(wording.labelled(fields), "  "))
 

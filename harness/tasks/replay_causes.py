@@ -25,7 +25,7 @@ from clproof.harness.core.errors import Exit, HarnessError, InputError, cause_of
 from clproof.harness.core.settings import DEFAULT_TIMEOUT
 from clproof.harness.core.text import counted
 from clproof.harness.engines import EngineError
-from clproof.harness.engines.registry import find, named
+from clproof.harness.engines.registry import OWN, find, name_of, named
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.reports.terminal import Screen
 from clproof.harness.results.record import RunRecord
@@ -71,7 +71,7 @@ def replay_causes(paths: Sequence[Path], patterns: Sequence[str], options: Optio
         counting = _counting(here, options.bisect)
         due = counting if options.bisect else here
         screen.say(f"replaying {counted(len(due), 'cause')} on {bench.device}", "bold")
-        for remark in _remarks(found, here, due, bench.device):
+        for remark in _remarks(found, here, due, bench.device, options.engine):
             screen.say(remark, "yellow")
         answers: list[tuple[SavedCause, Answer]] = []
         for cause in due:
@@ -162,6 +162,7 @@ def _remarks(
     here: Sequence[SavedCause],
     due: Sequence[SavedCause],
     device: Device,
+    engine: str | None,
 ) -> list[str]:
     runs = [cause.run for cause in due if cause.run]
     remarks = [
@@ -169,8 +170,14 @@ def _remarks(
         + "; that is another driver, so a pass here is no fix of it"
         * (not is_like(device, run.device))
         for run in runs
-        if run.device.description != str(device)
+        if (run.device.name, run.device.driver_version) != (device.name, device.driver_version)
     ]
+    for run in runs:
+        own = named(run.engine) if run.engine else OWN
+        other = engine is not None and name_of(engine) != own
+        if run.engine or other:
+            caution = "; --engine names another, so a pass here is no fix of it" * other
+            remarks.append(f"found in {run.engine or OWN}{caution}")
     if not os.environ.get(OVERLAY_VARIABLE):
         remarks += [
             f"found with the kernels of {run.kernel_overlay}; {OVERLAY_VARIABLE} is not set now"
