@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from call_workarounds import SUITES, cases_of, cures, passes, spoilt
-from clproof.conformance.test_runtime import _pool
 from clproof.engine.opencl.loader import survey_at
 from clproof.harness.cases.runtime.case import RuntimeCase
+from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.cases.worked_around import WorkedAroundCase
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.known import known_defects
@@ -85,7 +85,9 @@ def test_a_fault_vanishes_with_its_own_workaround(fault, tmp_path):
 )
 def test_a_second_process_has_the_workarounds_and_their_programs(fault, avoids, tmp_path):
     planted = transfers.FAULTS[0].variables(layer("transfers", tmp_path), tmp_path)
-    case = RuntimeCase("second_process", [_pool()])
+    chain = Chain("a pool", (1, 3, 9, 11))
+    chain.add("MaxPool", kernel_shape=[1, 3])
+    case = RuntimeCase("second_process", [chain.workload("image")])
     workarounds = tuple(each for each in EVERY if each.avoids == avoids)
     with Supervisor("embedded", 300, environment=planted | {"PLANTED": fault}) as supervisor:
         assert passes(supervisor.run(WorkedAroundCase(case, workarounds)))

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from call_workarounds import cases_of, cures, spoilt
 
+from call_workarounds import cases_of, cures, spoilt
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.opencl.driver import Driver
 from clproof.engine.opencl.handles import CONTEXT, Event, Order

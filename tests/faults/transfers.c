@@ -20,7 +20,7 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem from, cl_bool blocks, s
 
 static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t start, size_t end,
                           size_t size, WAITS) {
-    if (size > 16 && size % 16 == 8) size -= 4;
+    if (size > 16 && size % 16 == 4) size -= 4;
     return right.clEnqueueCopyBuffer(queue, from, to, start, end, size, SAME);
 }
 

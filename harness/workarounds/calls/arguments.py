@@ -100,7 +100,9 @@ class InBuffers(KernelSubstitution):
         group = self.required_group(known.handle)
         attribute = f"__attribute__((reqd_work_group_size{group}))" if group else ""
         outer = f"__kernel {attribute} void {_OUTER}({', '.join(declared)})"
-        source = f"{own_text(known)}\n{outer} {{ {known.handle.name}({', '.join(passed)}); }}\n"
+        # A program that is to be cached defines the kernel's name as a macro.
+        name = known.handle.name
+        source = f"{own_text(known)}\n#undef {name}\n{outer} {{ {name}({', '.join(passed)}); }}\n"
         if not (twin := self.twin(known, Code(source, known.code.options), _OUTER)):
             return None
         given = MEMORY_FLAGS["COPY_HOST_PTR"], len(data), np.frombuffer(data, np.uint8)

@@ -229,7 +229,7 @@ def _transfers() -> Iterator[Entry]:
         (f"use clEnqueue{way}BufferRect with one row", by.as_rectangle)
         for way in ("Copy", "Write", "Read")
     )
-    yield from _routes("CopyBuffer", (*host, by.as_rectangle), copy)
+    yield from _routes("CopyBuffer", (*host, by.by_kernel, by.as_rectangle), copy)
     yield from _routes("WriteBuffer", write, (from_buffer, by.from_new_buffer))
     yield from _routes("ReadBuffer", read, (*mapped, by.as_rectangle))
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
+from clproof import kernels
 from clproof.engine.opencl.constants import MAP_FLAGS, MEMORY_FLAGS
-from clproof.engine.opencl.handles import CONTEXT, Buffer, Map
+from clproof.engine.opencl.handles import CONTEXT, DEVICE, HANDLE_SIZE, Buffer, Kernel, Map, Program
 from clproof.engine.opencl.transport import Call
 from clproof.harness.workarounds.calls.objects import (
     CORNER,
@@ -21,9 +23,10 @@ from clproof.harness.workarounds.calls.substitution import Part, Substitution, b
 from clproof.reference.memory.geometry import Box, store_of, strides
 from clproof.reference.memory.pixels import ORDERS, TYPES
 from clproof.reference.memory.program import Image, Triple
+from clproof.reference.memory.refusals import access_flags
 from clproof.reference.shapes import Array
 
-Route: TypeAlias = Callable[[Substitution, Transfer], list[Part]]
+Route: TypeAlias = Callable[["Rerouting", Transfer], list[Part]]
 """Gives no parts for a transfer that it cannot take."""
 _MAX_PATTERN = 1 << 20
 
@@ -43,6 +46,13 @@ class Rerouting(MemorySubstitution):
                     return
         self.inner.make(call)
 
+    @cached_property
+    def copier(self) -> Program:
+        program = Program("", kernels.source("memory"))
+        self.create(program, "clCreateProgramWithSource", CONTEXT, 1, (program.source,), None)
+        self.call("clBuildProgram", program, 1, (DEVICE,), "", None, None)
+        return program
+
 
 def as_rectangle(layer: Substitution, transfer: Transfer) -> list[Part]:
     """Of one row."""
@@ -60,6 +70,22 @@ def as_rectangle(layer: Substitution, transfer: Transfer) -> list[Part]:
     if len({store_of(transfer.objects, index) for index in command.objects}) == 1:
         ends.insert(1, _staging(layer, source.box))
     return [Part("CopyBufferRect", (x.memory, y.memory, *row(x, y))) for x, y in pairwise(ends)]
+
+
+def by_kernel(layer: Rerouting, transfer: Transfer) -> list[Part]:
+    """For a copy between buffers."""
+    read, written = (access_flags(transfer.objects, index) for index in transfer.command.objects)
+    source, target = transfer.source, transfer.target
+    if "WRITE_ONLY" in read or "READ_ONLY" in written or max(source.box.end, target.box.end) >> 32:
+        return []
+    values = [(HANDLE_SIZE, (end.memory,)) for end in (source, target)]
+    numbers = [(4, np.uint32(x)) for x in (source.box.start, target.box.start, source.box.size)]
+    kernel = Kernel("copy_bytes", "", layer.copier)
+    layer.spend(layer.create(kernel, "clCreateKernel", layer.copier, kernel.name))
+    for index, value in enumerate([*values, *numbers]):
+        layer.call("clSetKernelArg", kernel, index, *value)
+    # One local size, since a driver may compile anew for each.
+    return [Part("NDRangeKernel", (kernel, 1, None, (source.box.size,), (1,)))]
 
 
 def by_rows(layer: Substitution, transfer: Transfer) -> list[Part]:
