@@ -188,6 +188,7 @@ def spoilt(supervisor, case):
     it, so only another kind of case is excused a failure that it also has without them."""
     workarounds, plain = offered(supervisor, case)
     if plain.unsupported or not workarounds:
+        print(f"not tried: {plain.unsupported or 'it has no workaround'}")
         return []
     avoided = {each.avoids for each in workarounds}
     return [

@@ -55,7 +55,7 @@ _OF_ANY_TYPE = {
     "mad": "x * y + z",
     "mix": "x + (y - x) * z",
     "sign": "{x_nan} ? ({T})0 : !{x_size} ? x : ({T})({x_bits} == {x_size} ? 1 : -1)",
-    "step": "({T})(y < x ? 0 : 1)",
+    "step": "y < x ? ({T})0 : ({T})1",
     "smoothstep": "{T} t = (z - x) / (y - x); t = t < 0 ? 0 : t > 1 ? 1 : t;"
     " return t * t * (3 - 2 * t);",
 }

@@ -20,14 +20,17 @@ from clproof.harness.workarounds.builtins.overloads import (
 from clproof.reference.math.integers import DEFINITIONS
 
 ALSO_OF_FLOATS = ("min", "max", "clamp")
+# Of the usual idioms for some, LLVM makes the very intrinsics that a driver may get wrong, or lack.
 _BODIES = {
     "min": "y < x ? y : x",
     "max": "x < y ? y : x",
     "clamp": "x = x < y ? y : x; return z < x ? z : x;",
-    "abs": "x > 0 ? ({U})x : 0 - ({U})x",
+    "abs": "x > 0 ? x & {most} : 0 - ({U})x",
     "abs_diff": "x < y ? ({U})y - ({U})x : ({U})x - ({U})y",
-    "add_sat": "y > 0 ? (x > {most} - y ? {most} : x + y) : x < {least} - y ? {least} : x + y",
-    "sub_sat": "y > 0 ? (x < {least} + y ? {least} : x - y) : x > {most} + y ? {most} : x - y",
+    "add_sat": "{T} h = (x >> 1) + (y >> 1) + (x & y & 1);"
+    " return h > {most} / 2 ? {most} : h < {least} / 2 ? {least} : ({U})x + ({U})y;",
+    "sub_sat": "{S} h = (x >> 1) - (y >> 1) - (~x & y & 1);"
+    " return h > ({S})({most} / 2) ? {most} : h < {least} / 2 ? {least} : ({U})x - ({U})y;",
     "mad_sat": "{W} sum = ({W})x * y + z;"
     " return sum > {most} ? {most} : sum > {least} ? sum : {least};",
     "hadd": "(x >> 1) + (y >> 1) + (x & y & 1)",
@@ -37,7 +40,7 @@ _BODIES = {
     "popcount": "@ones_in(({U})x)",
     "mul_hi": "{high}",
     "mad_hi": "({U})({high}) + ({U})z",
-    "rotate": "({U})x << (y & ({bits} - 1)) | ({U})x >> ((0 - ({U})y) & ({bits} - 1))",
+    "rotate": "({U})x << (y & ({bits} - 1)) ^ ({U})x >> 1 >> (~y & ({bits} - 1))",
     "upsample": "(ulong)({U})x << {bits} | y",
     "mul24": "(uint)x * (uint)y",
     "mad24": "(uint)x * (uint)y + (uint)z",
@@ -64,7 +67,8 @@ def function(name: str) -> Definitions:
             result = unsigned(type)
         elif name == "upsample":
             result, parameters[1] = INTEGERS[INTEGERS.index(type) + 1], unsigned(type)
-        body = body.format(U=unsigned(type), W=wide, bits=bits, least=least, most=most, high=high)
+        types = {"T": type, "S": signed(type), "U": unsigned(type), "W": wide}
+        body = body.format(**types, bits=bits, least=least, most=most, high=high)
         scalars = range(1, arity) if name in ALSO_OF_FLOATS else ()
         yield from lanewise(name, result, parameters, body, scalars)
 

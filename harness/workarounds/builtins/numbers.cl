@@ -1,5 +1,6 @@
 // What the substitutes compute with. They call no built-in, and round with integers, so neither a
 // second fault, nor a build option, nor a device that flushes denormals changes their results.
+// Some lines avoid the usual idiom, of which LLVM makes an intrinsic that Oclgrind lacks.
 
 #define reinterpreted(From, To, value) (((union { From from; To to; }){value}).to)
 #define bits(x) reinterpreted(float, uint, x)
@@ -62,7 +63,7 @@ Real value_of(float x) { return is_negative(x) ? negated(size_of(x)) : size_of(x
 
 // The bits of the magnitude, in a format with that many bits of fraction.
 uint packed(Real a, int fraction, int bias, int mode) {
-    long m = a.x < 0 ? -a.x : a.x;
+    long m = a.x < 0 ? -(long)a.x : a.x & INT_MAX;
     int e = a.y + 30 + bias;
     if (m < 1 << 30) m *= 2, e--;
     long both = shifted(m << 32, 30 - fraction + (e < 1 ? 1 - e : 0));
@@ -140,7 +141,8 @@ ulong high_ulong(ulong x, ulong y) {
 long high_long(long x, long y) { return high_ulong(x, y) - (x < 0 ? y : 0) - (y < 0 ? x : 0); }
 
 ulong saturated_ulong(ulong x, ulong y, ulong z) {
-    return high_ulong(x, y) || x * y + z < z ? ULONG_MAX : x * y + z;
+    ulong low = x * y, halved = (low >> 1) + (z >> 1) + (low & z & 1);
+    return high_ulong(x, y) || halved >> 63 ? ULONG_MAX : low + z;
 }
 
 long saturated_long(long x, long y, long z) {
