@@ -77,7 +77,7 @@ def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Foun
     return Cause(
         name,
         tag,
-        f"{_subject(lead, culprit)}: {lead.headline}",
+        _title(lead, culprit),
         min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
         min(standings, key=order.index),
         lead.verdict,
@@ -94,7 +94,7 @@ def _worth_reading(finding: Finding) -> tuple[object, ...]:
     return unsettled, finding.brief, finding.placing.traits is None, finding.rank
 
 
-def _subject(lead: Finding, culprit: str) -> str:
-    if not culprit or culprit.startswith(lead.subject):
-        return lead.subject
-    return f"{lead.subject}, through {culprit}"
+def _title(lead: Finding, culprit: str) -> str:
+    if culprit and not culprit.startswith((lead.subject, "kernel ")):
+        return f"{lead.subject}, through {culprit}: {lead.headline}"
+    return lead.headline if lead.subject in lead.headline else f"{lead.subject}: {lead.headline}"
