@@ -38,8 +38,11 @@ def op(name, *shapes, variant="", precision="fp32", layout="buffer", **attribute
 
 
 def macro(definition):
-    name = definition.partition("(")[0]
-    return Fault("", "", "", prelude=f"#undef {name}\n#define {definition}")
+    """PoCL's own macros give most built-ins other names."""
+    name, rest = definition.split("(", 1)
+    renamed = rest.replace(f"{name}(", f"_cl_{name}(")
+    lines = f"#ifdef {name}", f"#undef {name}", f"#define {name}({renamed}", "#else"
+    return Fault("", "", "", prelude="\n".join([*lines, f"#define {definition}", "#endif"]))
 
 
 def rewriting(pattern, replacement):

@@ -1,5 +1,6 @@
 """The drivers that a trace is replayed on, each in a child of its own."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -27,6 +28,8 @@ from clproof.harness.triage.deep.snapshot import Script
 from clproof.reference.shapes import Array
 
 _LONGEST_CAUSE = 160
+# A compiler's name for the source, which is long and tells of the user's folders.
+_TEMPORARY_FILE = re.compile(r" <Spelling=[^>]*>|(?<!\S)/\S*?:(?=\d)")
 _BUILDS = ("clBuildProgram", "clCompileProgram", "clLinkProgram", "clCreateProgramWithIL")
 
 
@@ -186,7 +189,8 @@ class Witness:
 
 def _refusal(error: DriverError | DeviceLimitError) -> str:
     first, *log = str(error).splitlines()
-    return next((line[line.index("error") :] for line in log if "error" in line), first)
+    said = next((line[line.index("error") :] for line in log if "error" in line), first)
+    return _TEMPORARY_FILE.sub("", said)
 
 
 @dataclass(frozen=True)
