@@ -73,7 +73,7 @@ def test_known_defects_fail_on_their_driver_and_pass_on_another(warm, monkeypatc
 @pytest.mark.parametrize(
     ("function", "dtype"), [("divide", FLOAT), ("fmin", HALF), ("convert_long", FLOAT)]
 )
-def test_c_admits_what_the_reference_admits(tmp_path, function, dtype):
+def test_c_admits_what_the_reference_admits(tmp_path, monkeypatch, function, dtype):
     called, info = builtin(function, dtype), np.finfo(dtype)
     specials = [0.0, -0.0, 1, -3, np.inf, -np.inf, np.nan, info.smallest_subnormal, info.max]
     grids = np.meshgrid(*[np.array(specials, dtype)] * called.arity)
@@ -91,10 +91,12 @@ def test_c_admits_what_the_reference_admits(tmp_path, function, dtype):
         tracer = Tracer(file)
         tracer.store(tracer.adopt(got), got)
         expect_allowed(tracer, "it", got, allowed)
-    ran = run(read_trace(tmp_path / "trace").steps)
     assert 0 < wrong.sum() < wrong.size
-    assert f"Wrong results: {wrong.sum()}." in ran.output
-    assert list(map(int, re.findall(r"element (\d+)", ran.output))) == [*np.flatnonzero(wrong)[:10]]
+    for _ in ("repro.c's own helpers", "those of the pack's runner"):
+        output = run(read_trace(tmp_path / "trace").steps).output
+        assert f"Wrong results: {wrong.sum()}." in output
+        assert [*map(int, re.findall(r"element (\d+)", output))] == [*np.flatnonzero(wrong)[:10]]
+        monkeypatch.setattr("clproof.harness.repro.printing.check_of", lambda step: None)
 
 
 def test_sequences_of_memory_calls_pass_as_they_did(warm):

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
@@ -12,7 +13,7 @@ from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Signature
 from clproof.harness.core.outcome import Failure
 from clproof.harness.repro.c_text import WIDTH
-from clproof.harness.repro.cutting import CUTTERS, with_data_from_the_start, without_waits
+from clproof.harness.repro.cutting import CUTTERS, cut_by, with_data_from_the_start, without_waits
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.pruning import pruned
 from clproof.harness.repro.shortening import shortened
@@ -82,6 +83,16 @@ def test_a_wait_stays_where_the_host_would_look_too_early():
     for blocking in (0, 1):
         names = [step.name for step in without_waits(transfers(np.array([7], "u4"), blocking))]
         assert ("clWaitForEvents" in names) == (not blocking)
+
+
+def test_a_kernel_and_its_release_stay_where_a_later_build_depends_on_them():
+    created, built = building("kernel void k() {}\n")
+    made = Step("clCreateKernel", (created.gives, "k"), BUFFER)
+    valid = [created, built, made, Step("clReleaseKernel", (BUFFER,)), built]
+    invalid = [created, built, made, replace(built, refusal="it has a kernel")]
+    for steps in (valid, invalid):
+        assert cut_by(steps) == steps
+    assert cut_by([*valid[:-1], made]) == valid[:3]
 
 
 @pytest.mark.needs("cc")

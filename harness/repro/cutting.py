@@ -6,6 +6,7 @@ Any of them may hide a driver's fault, so each is kept only if the program still
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
+from itertools import dropwhile
 from math import prod
 from typing import TypeAlias
 
@@ -23,13 +24,9 @@ _WAITS = ("clFlush", "clFinish", "clWaitForEvents")
 _FILLS = ("memcpy", "repeat")
 _READS = ("clEnqueueReadBuffer", "clEnqueueReadImage")
 _WRITES = ("clEnqueueWriteBuffer", "clEnqueueWriteImage")
-_MADE_IDLY = (
-    "clCreateKernel",
-    "clCreateBuffer",
-    "clCreateSubBuffer",
-    "clCreateImage",
-    "host_memory",
-)
+_MADE_IDLY = ("clCreateBuffer", "clCreateSubBuffer", "clCreateImage", "host_memory")
+_ALLOCATING = ("clCreateBuffer", "clCreateImage", "clSVMAlloc")
+_BUILDS = ("clBuildProgram", "clCompileProgram")
 _ABOUT_ORDER = re.compile(r"UserEvent|Callback|CommandQueue|CommandBuffer|Map|SVM")
 _OF_GROUPS = re.compile(r"local|group|barrier|fence")
 _KERNELS_ACCESS = MEMORY_FLAGS.joined(["READ_WRITE", "READ_ONLY", "WRITE_ONLY"])
@@ -52,12 +49,9 @@ def up_to(steps: Sequence[Step], check: int) -> list[Step]:
 
 def without_leftovers(steps: Sequence[Step]) -> list[Step]:
     """Without what only other expectations needed, and the releases at the end."""
-    made = max((at for at, s in enumerate(steps) if s.name.startswith("clCreate")), default=0)
-    kept = [
-        step
-        for at, step in enumerate(steps)
-        if not step.function.is_release or step.refusal or (at < made and "Mem" in step.name)
-    ]
+    kept = [step for at, step in enumerate(steps) if not _is_idle_release(steps, at)]
+    # A kernel that is never launched still forbids its program to be built again.
+    idly = _MADE_IDLY + ("clCreateKernel",) * all(not step.refusal for step in steps)
     in_order, last = _is_in_order(kept), max(_calls(kept), default=0)
     needed: set[int] = set()
     result: list[Step] = []
@@ -74,7 +68,7 @@ def without_leftovers(steps: Sequence[Step]) -> list[Step]:
                     continue
             if step.name in _FILLS and _is_own_memory(step["to"], kept, needed):
                 continue
-            if step.name in _MADE_IDLY and not (step.refusal or _is_needed(step.gives, needed)):
+            if step.name in idly and not (step.refusal or _is_needed(step.gives, needed)):
                 continue
         if step.function.is_command and "event" in step.function.parameters:
             optional = step.name != "clEnqueueMarker" and not _is_needed(step["event"], needed)
@@ -82,6 +76,16 @@ def without_leftovers(steps: Sequence[Step]) -> list[Step]:
         needed.update(step.used())
         result.append(step)
     return result[::-1]
+
+
+def _is_idle_release(steps: Sequence[Step], at: int) -> bool:
+    """A release can also flush a queue, call back, free memory, or let a program be built again."""
+    step = steps[at]
+    if not step.function.is_release or step.refusal or step.name == "clReleaseCommandQueue":
+        return False
+    awaiting = _ALLOCATING if step.name == "clReleaseMemObject" else _BUILDS
+    calls_back = any("Callback" in each.name for each in steps)
+    return not (calls_back or any(each.name.startswith(awaiting) for each in steps[at:]))
 
 
 def _is_own_memory(target: Value, steps: Sequence[Step], needed: set[int]) -> bool:
@@ -237,7 +241,8 @@ def _is_done_with_memory(call: Step) -> bool:
 
 def _is_in_order(steps: Sequence[Step]) -> bool:
     """Whether the host sees the device's work only through blocking reads on the one queue."""
-    return all(
+    busy = dropwhile(lambda step: not step.function.is_command, steps)
+    return all(step.name not in _BUILDS for step in busy) and all(
         not _ABOUT_ORDER.search(step.name)
         and (step.function.is_opencl or {"event", "earlier"}.isdisjoint(step.function.parameters))
         and ("queue" not in step.function.parameters or step["queue"] == QUEUE)

@@ -108,6 +108,7 @@ class _Printer:
         self._types = {ref.number: kind.c for ref, kind in GIVEN_KINDS.items()}
         self._shifts: dict[int, int] = {}
         self._has_images = False
+        self._counts_leaks = any(step.name == LOOP for step in steps)
         self.sources: list[str] = []
         self.tables: list[str] = []
         self.large = bytearray()
@@ -249,7 +250,7 @@ class _Printer:
                 handles = (self._text(Object("void *", ""), each) for each in value)
                 return f"(void *[]){{{', '.join(handles) or 0}}}"
         assert isinstance(value, np.ndarray)
-        if parameter == "host" and value.size > _MAX_INLINE and _is_fresh(value):
+        if parameter == "host" and _is_fresh(value) and not self._counts_leaks:
             return _fresh(value.nbytes)
         table = self._table(value, parameter if parameter in _DUES else "data")
         return table if kind.c.startswith("const") or table.startswith("(") else f"(void *){table}"
@@ -304,7 +305,7 @@ def _may_keep_memory(step: Step) -> bool:
 
 
 def _is_fresh(data: Array) -> bool:
-    return data.nbytes <= _FEW_BYTES and not data.tobytes().strip(bytes([_FRESH]))
+    return _MAX_INLINE < data.size <= _FEW_BYTES and not data.tobytes().strip(bytes([_FRESH]))
 
 
 def _fresh(size: int) -> str:

@@ -1,5 +1,6 @@
 """The shortest trace that is to be had in a few tries, and still fails as its finding does."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from clproof.harness.repro.cutting import CUTTERS, OF_KERNELS, Cutter, cut_by, u
 from clproof.harness.repro.likeness import Likeness, likeness
 from clproof.harness.repro.printing import repro_files
 from clproof.harness.repro.reproducer import Ran, Reproducer
+
+# Without its place, which a cut moves.
+_COMPLAINT = re.compile(r"error:.*?([^:\n]*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -83,4 +87,6 @@ def _failed_check(ran: Ran, failure: Failure) -> int:
 
 
 def _ending(ran: Ran) -> tuple[str, ...]:
-    return ran.kind, ran.rule, ran.call, ran.said * (ran.kind == "crashed")
+    """Every build that fails has the same error, so the compiler's first complaint counts too."""
+    complaint = _COMPLAINT.findall(ran.output)[:1] if ran.call == "clBuildProgram" else []
+    return ran.kind, ran.rule, ran.call, ran.said * (ran.kind == "crashed"), *complaint
