@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from test_piglit import FIRST, HOST, INF, NAN, SAMPLER, SECOND, copying, launching
 
 from clproof.engine.opencl.constants import (
     ADDRESSING,
@@ -20,6 +19,7 @@ from clproof.harness.repro.piglit import loosest, piglit_files
 from clproof.harness.repro.recording import record
 from known_repros import by_piglit
 from planting import HOSTILE, building, bundled, pooling
+from test_piglit import FIRST, HOST, INF, NAN, SAMPLER, SECOND, copying, launching
 
 pytestmark = pytest.mark.needs("piglit")
 

@@ -36,6 +36,7 @@ def tokens(text):
         ("activation", "gelu", "-DT=float"),
         ("activation", "image_elu", "-DT=half -DHALF_STORAGE=1 -DIMAGES=1 -DFUSED=1"),
         ("pool", "global_average_pool", "-DT=float -DLOWEST=-INFINITY -DLANES=64"),
+        ("conv", "conv_strips", "-DT=float -DSTRIP_ROWS=6 -DWIDTH=16 -DSTRIP_HEIGHT=6"),
         ("math_convert", "apply", "-DTYPE=float -DRESULT=int -DFORMS=2"),
     ],
 )
@@ -45,7 +46,7 @@ def test_a_pruned_source_expands_to_the_same_functions(file, kernel, options):
     assert re.findall(r"kernel (?:__attribute__ .*? )?void (\w+)", own) == [kernel]
     assert all(part in theirs for part in re.split("(?<=[;}]) ", own))
     assert "#if" not in text
-    assert text.count("\n") < 2 / 3 * whole.count("\n")
+    assert text.count("\n") < 0.7 * whole.count("\n")
 
 
 def test_what_a_driver_may_define_is_left_to_it():

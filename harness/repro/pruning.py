@@ -38,13 +38,16 @@ def pruned(source: str, options: str, kernels: Collection[str]) -> str:
         code = _COMMENT.sub(lambda match: match[1] or " ", source) + "\n"
         lines = [line.rstrip() + "\n" for line in _LINE.findall(code) if line.strip()]
         items = list(_items([*_settled(lines, options)], kernels))
-        used = {*kernels}
+        # A macro may stand for a kernel's name.
+        aliases = re.findall(r"^#define (\w+) (\w+)$", code, re.MULTILINE)
+        used = {*kernels, *(alias for alias, name in aliases if name in kernels)}
         # Only the preprocessor knows the names that are pasted together.
         while True:
             text = _closure(items, used)
-            pasted = {*_NAME.findall(preprocessed(text, options))} - used
+            expanded = {*_NAME.findall(preprocessed(text, options))}
+            pasted = expanded - used
             if all(item.names.isdisjoint(pasted) for item in items):
-                return text
+                return text if expanded >= {*kernels} else source
             used |= pasted
     except SourceError:
         return source
