@@ -55,7 +55,7 @@ FAULTS = {
         {"source": (r"\bvload4\(", "2 * vload4(")},
     ),
     "of an id": (
-        op("Neg"),
+        op("Exp"),
         "get_global_id",
         {"source": (r"get_global_id\(0", "1 + get_global_id(0")},
     ),

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from clproof.harness.workarounds import builds, builtins
 from clproof.harness.workarounds.builtins import SUBSTITUTES, avoided_by, workaround
 from clproof.harness.workarounds.builtins.rewriting import rewritten
 from clproof.kernels import OVERLAY_VARIABLE
+from clproof.reference.language.preprocessing import preprocessed
 from clproof.reference.math.allowed import FLOAT
 from planting import building
 from support import plant
@@ -107,6 +109,14 @@ def test_the_program_no_longer_spells_the_name(name):
     assert text != PROGRAM
     assert not any(each in text for each in SUBSTITUTES[name].names)
     assert text.rpartition("#line 1\n")[2].count("\n") == PROGRAM.count("\n")
+
+
+def test_a_substitute_that_may_call_the_driver_still_can_where_an_option_names_it():
+    text = "kernel void k(read_only image2d_t x, global float4 *y) { *y = READ(x, (int2)(0)); }"
+    options = "-DREAD=read_imagef"
+    text = rewritten(SUBSTITUTES["read_imagef"], text, options)
+    kernel = preprocessed(text, options).partition("kernel void")[2]
+    assert {"read_imageui", "read_imagef"} <= set(re.findall(r"\w+", kernel))
 
 
 def test_a_program_without_the_builtin_stays_as_it_is():

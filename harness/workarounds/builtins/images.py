@@ -21,7 +21,7 @@ from clproof.harness.workarounds.builtins.overloads import (
     own,
     single,
 )
-from clproof.harness.workarounds.builtins.rewriting import rewritten
+from clproof.harness.workarounds.builtins.rewriting import pasted, rewritten
 from clproof.harness.workarounds.calls.objects import CORNER, MemorySubstitution
 from clproof.harness.workarounds.calls.substitution import Part, ended_by, unchanged
 from clproof.harness.workarounds.programs import Code, code_of, rewrite_source
@@ -64,6 +64,8 @@ def takes_twins(name: str, code: Code) -> bool:
     """Integers cannot be filtered, read as halves, or told from what the kernel was to get."""
     others = {name.removesuffix("f") + "h", "get_image_channel_data_type"}
     filters = name == "read_imagef" and "CLK_FILTER_LINEAR" in code.text
+    if pasted([name], code.source, code.options):
+        return False
     return name in code.calls and others.isdisjoint(code.calls) and not filters
 
 

@@ -17,6 +17,7 @@ from clproof.harness.workarounds.builtins.overloads import (
 
 _WORD = re.compile(r'"(?:\\.|[^"\\\n])*"|\w+')
 _PASTED, _CALLED = re.compile(r"\s*##"), re.compile(r"\s*\(")
+_OPTION = re.compile(r'(?<!\S)-D\s*(\w+)(\([^)]*\))?=(?:"([^"]*)"|(\S+))')
 _OWN = re.compile(r"@(\w+)")
 _COMMENT = re.compile(r" *//.*")
 _DEFINITION = re.compile(r"^[^\s}].*(?:\n[ }].*)*", re.MULTILINE)
@@ -46,8 +47,17 @@ _START = """\
 
 def rewritten(substitute: Substitute, source: str, options: str) -> str:
     """Only names change, and lines keep their numbers. A name that is pasted is redefined."""
-    spelled = set(_WORD.findall(source)).intersection(substitute.names)
-    hidden = _hidden(substitute.names, source.rpartition(_END)[2], options)
+    given = "".join(
+        f"#undef {name}\n#define {name}{parameters} {quoted or value}\n"
+        for name, parameters, quoted, value in _OPTION.findall(options)
+        if not set(_WORD.findall(quoted or value)).isdisjoint(substitute.names)
+    )
+    spelled = set(_WORD.findall(given + source)).intersection(substitute.names)
+    hidden = [
+        name
+        for name in pasted(substitute.names, source.rpartition(_END)[2], options)
+        if not _falls_back(substitute, name)
+    ]
     if not (names := [name for name in substitute.names if name in spelled or name in hidden]):
         return source
     # A program and its headers each get a prelude, so their names must differ.
@@ -57,21 +67,21 @@ def rewritten(substitute: Substitute, source: str, options: str) -> str:
         return _OWN.sub(lambda match: prefix + match[1].upper(), text)
 
     def renamed(word: re.Match[str]) -> str:
-        name = word[0]
+        name, text = word[0], word.string
         if name not in spelled:
             return name
         begins_another = any(each.startswith(name) for each in hidden if each != name)
-        if _PASTED.match(source, word.end()) or (
-            begins_another and not _CALLED.match(source, word.end())
+        if _PASTED.match(text, word.end()) or (
+            begins_another and not _CALLED.match(text, word.end())
         ):
             kept.add(name)
             return name
         return named(own(name))
 
     kept = set(hidden)
-    changed = _WORD.sub(renamed, source)
+    changed = _WORD.sub(renamed, given) + _END + _WORD.sub(renamed, source)
     text = prelude(substitute, names, f"{source} {options}")
-    return named(text + "".join(map(_redirection, sorted(kept)))) + _END + changed
+    return named(text + "".join(map(_redirection, sorted(kept)))) + changed
 
 
 def prelude(substitute: Substitute, names: Iterable[str], program: str) -> str:
@@ -121,11 +131,17 @@ def _guarded(condition: str, text: str) -> str:
     return f"#if {condition}\n{text}\n#endif\n" if condition else f"{text}\n"
 
 
-def _hidden(names: Iterable[str], source: str, options: str) -> list[str]:
-    """The names that the options give, or that macros may paste together."""
-    given = set(_WORD.findall(options.replace('"', " ").replace("-D", " ")))
-    pieces = {*given, *VECTORS, *_WORD.findall(source)} if "##" in source else set()
-    return [name for name in names if name in given or _is_pasted(name, pieces)]
+def pasted(names: Iterable[str], source: str, options: str) -> list[str]:
+    """The names that macros may put together."""
+    text = source + " " + options.replace('"', " ")
+    pieces = {*VECTORS, *_WORD.findall(text)} if "##" in text else set()
+    return [name for name in names if _is_pasted(name, pieces)]
+
+
+def _falls_back(substitute: Substitute, name: str) -> bool:
+    """A macro that calls the driver's function needs that name as it is."""
+    macros = (each for each in substitute.define(name) if isinstance(each, Macro))
+    return any(name in _WORD.findall(macro.body) for macro in macros)
 
 
 def _is_pasted(name: str, pieces: Collection[str]) -> bool:
