@@ -22,7 +22,10 @@ def declarations(words: Collection[str], loaded: bool, brief: bool = False) -> l
     """
     calls = [call for call in EXPORTED if call.name in words]
     prototypes = [prototype(call, loaded, brief) for call in calls]
-    named = {*words, *re.findall(r"\w+", " ".join(prototypes))}
+    others = (
+        prototype(call) for call in CALLS.values() if call.is_extension and call.name in words
+    )
+    named = {*words, *re.findall(r"\w+", " ".join([*prototypes, *others]))}
     structs = [_struct(k) for k in _STRUCTS if k.name in named]
     named |= {*re.findall(r"\w+", " ".join(structs))}
     objects = dict.fromkeys(k.c for k in _KINDS if isinstance(k, Object) and k.c in named)
