@@ -126,6 +126,16 @@ MET = {
     "barriers in MatMul, tiles": Met(
         op("MatMul", *MATRICES, variant=TILES), "barrier(", macro("barrier(x)")
     ),
+    "get_group_id in MatMul": Met(
+        op("MatMul", *MATRICES),
+        "get_group_id(",
+        macro("get_group_id(axis) (get_group_id(axis) & ~1)"),
+    ),
+    "a barrier after a loop in Softmax": Met(
+        op("Softmax", (2, 700), variant="width-4"),
+        "barrier(",
+        rewriting("(\\}[[:space:]\\]+)barrier\\(CLK_LOCAL_MEM_FENCE\\);", r"\1"),
+    ),
     "a crash on tanh": Met(op("Mish", (9,)), "tanh(", macro(f"tanh(x) {CRASH} tanh(x)")),
     "a crash on do in Conv": Met(
         op("Conv", IMAGE, WEIGHTS), "do {", rewriting("\\bdo \\{", f"{CRASH} do {{")

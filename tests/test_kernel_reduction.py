@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from kernel_faults import MET, candidate
 
+from clproof.harness.search.kernels import edits
 from clproof.harness.search.kernels.reduction import reduced
 from clproof.harness.triage.kernels import reduction, writing
 from clproof.reference.language.launch import is_output
@@ -111,6 +112,33 @@ def test_one_fault_gives_one_text_whatever_kernel_has_met_it():
     assert texts[0] == texts[1] != ""
     assert writing.normal_text(reduced(softmax(), Miscompiling((r"exp\(", "exp2(")))) != texts[0]
     assert not writing.normal_text(candidate("y[0] = x[0];", [1]))
+
+
+def test_a_fault_that_needs_a_whole_work_group():
+    made = candidate(
+        """local float shared[4]; int i = get_local_id(0);
+        shared[i] = x[i] * 2; barrier(CLK_LOCAL_MEM_FENCE);
+        for (int reach = 2; reach > 0; reach /= 2) {
+            if (i < reach) shared[i] += shared[i + reach];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        y[i] = x[i] / shared[0];""",
+        [1, 2, 3, 4],
+        size=4,
+        group=4,
+    ).settled()
+    assert "get_local_id(0)" in reduced(made, Miscompiling((r"get_local_id\(0\)", "0"))).text
+
+
+def test_calls_and_variables_are_inlined():
+    text = """float twice(float a) { float b = a + a; return b; }
+    float half_of(float a) { return a / 2; }
+    kernel void k(global const float *x, global float *y) { *y = twice(half_of(*x)); }"""
+    made = candidate("*y = *x;", [3])
+    made = made.with_program(parsed(text)).settled()
+    for edit in (edits.inlined_calls, edits.inlined_calls, *[edits.inlined_variables] * 2):
+        made = next(iter(edit(made)), made).settled()
+    assert made.text.splitlines()[1:] == ["    float a = *x / 2;", "    *y = a + a;", "}"]
 
 
 def test_options_stay_in_the_comment():

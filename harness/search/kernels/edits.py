@@ -11,12 +11,12 @@ from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.reducer import without_runs
 from clproof.reference.language import syntax
 from clproof.reference.language.constants import literal
-from clproof.reference.language.syntax import JUMPS, LOOPS, Node, block, has_effect
-from clproof.reference.language.types import VOID, named
+from clproof.reference.language.syntax import JUMPS, LOOPS, STATEMENTS, Node, block, has_effect
+from clproof.reference.language.types import named
 
 Edit = Mapping[Node, Node]
 # In nodes. A longer expression is easier to read in two statements.
-_LONGEST_EXPRESSION = 24
+_LONGEST_EXPRESSION = 12
 
 
 def _offered(find: Callable[[Candidate], Iterator[Edit]]) -> Pass[Candidate]:
@@ -109,41 +109,47 @@ def fewer_branches(of: Candidate) -> Iterator[Edit]:
 
 @_offered
 def inlined_calls(of: Candidate) -> Iterator[Edit]:
+    """A function of one expression goes anywhere, and a longer one before its only call."""
     program = of.launch.program
-    defined, statements = syntax.functions(program), set(_statements(program))
-    calls = [each for each in program if each.kind == "call" and each.text in defined]
-    times = Counter(each.text for each in calls)
-    for call in calls:
-        function = defined[call.text]
-        body, pairs = function.body, list(zip(function.parameters, call.parts, strict=False))
-        if [each.kind for each in body.parts] == ["return"] and function.type != VOID:
-            values = {parameter.text: value for parameter, value in pairs}
-            yield {call: syntax.substituted(body.parts[0].parts[0], values)}
-        elif call in statements and times[call.text] == 1 and all(x.kind != "return" for x in body):
-            given = (x.having([value]) for x, value in pairs if value.text != x.text)
-            yield {call: block([*given, *body.parts])}
+    defined = syntax.functions(program)
+    times = Counter(each.text for each in program if each.kind == "call")
+    for statement in _statements(program):
+        heads = block(each for each in statement.parts if each.kind != "block")
+        within = heads if statement.kind in STATEMENTS else statement
+        for call in (each for each in within if each.kind == "call" and each.text in defined):
+            function = defined[call.text]
+            pairs = list(zip(function.parameters, call.parts, strict=False))
+            body = [each for each in function.body.parts if each.kind != "return"]
+            result = [x for each in function.body.parts[len(body) :] for x in each.parts]
+            if result and not body:
+                yield {call: syntax.substituted(result[0], {x.text: value for x, value in pairs})}
+            elif times[call.text] == 1 and all(each.kind != "return" for each in block(body)):
+                given = (x.having([value]) for x, value in pairs if value.text != x.text)
+                rest = syntax.replaced(statement, {call: result[0] if result else block()})
+                if rest.kind != "declare":
+                    yield {statement: block([*given, *body, rest])}
 
 
 @_offered
 def inlined_variables(of: Candidate) -> Iterator[Edit]:
     defined = syntax.functions(of.launch.program)
-    for function in defined.values():
-        nodes = list(function)
-        taken = (x for x in nodes if x.changes or (x.kind, x.text) == ("unary", "&"))
-        changed = {x.parts[0].root.text for x in taken}
-        moved = {x.parts[0].text for x in nodes if x.changes and x.parts[0].kind == "name"}
-        declared = Counter(each.text for each in nodes if each.kind == "declare")
-        for each in (x for x in nodes if x.kind == "declare" and x.parts and declared[x.text] == 1):
-            uses, value = (
-                [x for x in nodes if (x.kind, x.text) == ("name", each.text)],
-                each.parts[0],
-            )
-            type = of.profile.types.get(value)
-            if each.text in (moved if each.type.target else changed) or not type:
+    for scope in (each for each in of.launch.program if each.kind == "block"):
+        for at, each in enumerate(scope.parts):
+            if each.kind != "declare" or not (type := of.profile.types.get(*each.parts or [each])):
+                continue
+            nodes, value = list(block(scope.parts[at + 1 :])), each.parts[0]
+            uses = [x for x in nodes if (x.kind, x.text) == ("name", each.text)]
+            places = [x.parts[0] for x in nodes if x.changes or (x.kind, x.text) == ("unary", "&")]
+            changes = any((x if each.type.target else x.root) in uses for x in places)
+            if (
+                changes
+                or not uses
+                or any((x.kind, x.text) == ("declare", each.text) for x in nodes)
+            ):
                 continue
             if each.type.is_number and type != each.type.plain:
                 value = Node("cast", parts=(value,), type=each.type.plain)
-            short = value.size <= (_LONGEST_EXPRESSION // 2 if len(uses) == 1 else 2)
+            short = value.size <= (_LONGEST_EXPRESSION if len(uses) == 1 else 2)
             if short and not has_effect(value, defined):
                 yield dict.fromkeys(uses, value) | {each: block()}
 

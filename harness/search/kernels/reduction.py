@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 from clproof.harness.core.case import Pass
@@ -11,6 +12,7 @@ from clproof.harness.search.kernels.candidate import Candidate
 from clproof.harness.search.kernels.excerpt import one_sample
 from clproof.harness.search.kernels.operations import one_operation
 from clproof.harness.search.kernels.statements import few_statements, half_the_statements
+from clproof.harness.search.kernels.work_groups import one_group_function
 from clproof.harness.search.reducer import reduce
 from clproof.reference.language.preprocessing import SourceError
 
@@ -77,11 +79,13 @@ def reduced(start: Candidate, judge: Judge) -> Candidate:
 
     run = partial(reduce, fails=fails, key=lambda each: each.key, settled=settled)
     # What these offer is as small as they can make it, so the first that fails will do.
-    first(one_operation(judge.shows, best))
-    for in_place in (False, True):
+    first(chain(one_operation(judge.shows, best), one_group_function(best)))
+    # A program that is only built has no values to keep, so it is quicker to cut in place.
+    ways = (False, True) if start.launch.size else ()
+    for in_place in ways or (False,):
         if _is_long(best):
             first(few_statements(judge.shows, best, in_place=in_place))
-    for in_place in (False, True):
+    for in_place in ways:
         run(best, [partial(_bisection, in_place)], afresh=True)
     run(best, _IN_PLACE)
     spare = _SPARE_TRIES

@@ -14,7 +14,7 @@ from clproof.reference.language.machine import ACCESS, WORK_ITEM
 from clproof.reference.language.syntax import Node, binary, block, declare, index, name, number
 from clproof.reference.language.types import ARRAY, INT, Type, pointer_to
 
-_MAX_BYTES = 1 << 18
+_MAX_BYTES, _MAX_COPIED = 1 << 18, 1 << 11
 # Of the widest vector, as which a pointer may be read.
 _ALIGNMENT = 128
 _SHARES = 0.55, 0.2
@@ -25,9 +25,10 @@ _LIGHT = 60
 def few_statements(shows: Shows, of: Candidate, *, in_place: bool) -> Iterator[Candidate]:
     """Each light statement by itself, the lightest first.
 
-    Unless they stay `in_place`, arrays move to global memory, where they need no copying.
+    Local memory moves to global memory, where it needs no copying. So do private arrays, unless
+    they stay `in_place`.
     """
-    runs, program = _Runs(of), _as_excerpts_call(of, in_place)
+    runs, program = _Runs(of), _alone(of.launch.program, of)
     found = [
         (function, [each])
         for function in syntax.functions(of.launch.program).values()
@@ -38,18 +39,18 @@ def few_statements(shows: Shows, of: Candidate, *, in_place: bool) -> Iterator[C
         if not any(x.kind == "return" for x in each if x is not each)
     ]
     found.sort(key=lambda each: (each[1][0].kind == "declare", runs.weight(each[1])))
-    return suspects(of, program, (_piece(of, *each, in_place) for each in found), shows)
+    return suspects(of, program, (x for each in found for x in _piece(of, *each, in_place)), shows)
 
 
 def half_the_statements(of: Candidate, *, in_place: bool) -> Iterator[Candidate]:
     """Runs of about half of the work, then shorter ones, and at last those that hold others."""
-    runs, program = _Runs(of), _as_excerpts_call(of, in_place)
+    runs, program = _Runs(of), _alone(of.launch.program, of)
     found = [
         x for share in _SHARES for x in sorted(runs.within(share), key=lambda x: -runs.weight(x[1]))
     ]
     found += sorted(((y, [x]) for x, y in runs.holders.items()), key=lambda x: runs.weight(x[1]))
     for each in found:
-        yield excerpt_of(of, program, [_piece(of, *each, in_place)])[0]
+        yield from (excerpt_of(of, program, [x])[0] for x in _piece(of, *each, in_place))
 
 
 class _Runs:
@@ -104,15 +105,13 @@ def _in_global(type: Type) -> Type:
     return replace(type, qualifiers=tuple(x.replace("local", "global") for x in type.qualifiers))
 
 
-def _as_excerpts_call(of: Candidate, in_place: bool, node: Node | None = None) -> Node:
+def _alone(node: Node, of: Candidate) -> Node:
     """The program, or a part of it, for a work-item that runs without its group."""
-    alone = (
-        as_work_item(node or of.launch.program, of) if of.launch.size else node or of.launch.program
-    )
-    return alone if in_place else retyped(alone, _in_global)
+    return retyped(as_work_item(node, of) if of.launch.size else node, _in_global)
 
 
-def _piece(of: Candidate, function: Node, run: list[Node], in_place: bool) -> Piece:
+def _piece(of: Candidate, function: Node, run: list[Node], in_place: bool) -> Iterator[Piece]:
+    """None in place, unless it has arrays to keep there, and those are quick to copy."""
     state, program = of.profile.states[run[0]], of.launch.program
     unset = {each.text: each.type for each in run if each.kind == "declare" and not each.parts}
     body = block(x for x in run if not _leaves_its_loop(x) and (x.kind != "declare" or x.parts))
@@ -124,8 +123,14 @@ def _piece(of: Candidate, function: Node, run: list[Node], in_place: bool) -> Pi
         samples = state.focused or samples[:1]
     held = (samples[0].get(each.text) for each in free.parts if samples)
     size = sum(each.used.size for each in held if isinstance(each, Window))
-    body, free = (_as_excerpts_call(of, in_place, each) for each in (body, free))
-    return Piece(
+    arrays = [x for x in free.parts if x.type.target and x.type.target.space == "private"]
+    windows = (each.get(x.text) for each in samples[:1] for x in arrays)
+    if in_place and (
+        not arrays or sum(x.used.size for x in windows if isinstance(x, Window)) > _MAX_COPIED
+    ):
+        return
+    body, free = (_alone(each, of) for each in (body, free))
+    yield Piece(
         samples[: max(_MAX_BYTES // max(size, 1), 1)],
         partial(_statements, function.type.plain, free.parts, body, in_place),
         frozenset(each.text for each in body),
@@ -200,9 +205,7 @@ def _loading(excerpt: Excerpt, free: Node, body: Node, in_place: bool) -> Iterat
 
 
 def _writable(type: Type) -> Type:
-    if type.name == ARRAY:
-        return replace(type, target=_writable(type.element))
-    return replace(type, qualifiers=tuple(x for x in type.qualifiers if x == "local"))
+    return replace(type, target=_writable(type.element)) if type.name == ARRAY else type.plain
 
 
 def _storing(excerpt: Excerpt, variable: Node) -> Iterator[Node]:
