@@ -18,7 +18,7 @@ FAULTS = [
     _of_call("image-read-starts-at-even-row", "ReadImage"),
     Fault(
         "copied-host-memory-loses-its-tail",
-        "test_sequence and buffers",
+        "test_memory.py and test_call and ReadBufferRect",
         "memory-clCreateBuffer-*",
         "bundled",
     ),
@@ -29,6 +29,11 @@ FAULTS = [
         "bundled",
     ),
     Fault("vector-argument-loses-a-bit", "test_arguments and vectors", "device-*", "bundled"),
-    Fault("launched-kernel-keeps-a-number", "test_arguments and changes", "device-*", "bundled"),
+    Fault(
+        "launched-kernel-keeps-a-number",
+        "test_lifetime.py and two_threads",
+        "lifetime-*",
+        "bundled",
+    ),
     _of_call("third-group-of-four-is-lost", "NDRangeKernel"),
 ]
