@@ -132,7 +132,7 @@ class _Test:
         # Unless the options name one, the tester asks for the device's newest language.
         match re.findall(r"-cl-std=(\S*)", self._options):
             case []:
-                yield "clc_version_max: 12"
+                yield "clc_version_max: 10 # So that the tester adds no option of its own."
             case ["CL1.1" | "CL1.2" | "CL2.0" as version]:
                 yield f"clc_version_min: {version[2]}{version[4]}"
             case _:
