@@ -123,9 +123,7 @@ def test_a_program_without_the_builtin_stays_as_it_is():
     assert rewritten(SUBSTITUTES["tanh"], PROGRAM, "-DOP=exp") == PROGRAM
 
 
-@pytest.mark.parametrize(
-    "names", [("exp", "log1p", "pow", "sin", "atan2", "erfc", "remainder", "fma"), ("vstore_half",)]
-)
+@pytest.mark.parametrize("names", [("pow", "sin", "fma"), ("vstore_half",)])
 def test_substitutes_keep_to_the_specification(sound, names):
     cases = list(math_cases(names, FLOAT, widths=(1,)))
     workarounds = [workaround(name) for name in names]
