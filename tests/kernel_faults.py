@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clproof.conformance.strategies.math_cases import builtin_cases
 from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.core.case import Case
@@ -78,6 +79,9 @@ CRASH = '_Pragma("clang __debug crash")'
 
 MET = {
     "exp in Sigmoid": Met(op("Sigmoid", (3, 11)), "exp(", EXP),
+    "exp in a probe": Met(
+        next(builtin_cases("exp", [np.linspace(-3, 3, 48, dtype="f4")[None]])), "exp(", EXP
+    ),
     "exp in Softmax": Met(op("Softmax", (3, 37)), "exp(", EXP),
     "exp in Softmax, images": Met(op("Softmax", IMAGE, axis=1, layout="image"), "exp(", EXP),
     "exp of one range": Met(

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernel_faults import CLAIMS, candidate
 
 from clproof.reference.arithmetic import Arithmetic
 from clproof.reference.language.parsing import parsed
 from clproof.reference.language.preprocessing import SourceError, preprocessed
 from clproof.reference.language.printing import printed
+from kernel_faults import CLAIMS, candidate
 
 WRITTEN = """\
 typedef struct {

@@ -3,16 +3,16 @@
 import re
 from dataclasses import replace
 
-import kernel_faults
 import numpy as np
 import pytest
-from kernel_faults import MET, candidate
 
+import kernel_faults
 from clproof.harness.search.kernels import edits
 from clproof.harness.search.kernels.reduction import reduced
 from clproof.harness.triage.kernels import reduction, writing
 from clproof.reference.language.launch import is_output
 from clproof.reference.language.parsing import parsed
+from kernel_faults import MET, candidate
 from planting import building, bundled, needs_oclgrind
 
 SOFTMAX = """

@@ -38,6 +38,8 @@ def library(tmp_path_factory):
 @pytest.fixture
 def triaged(library, monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", library)
+    # It has tests of its own, and no say in the verdict.
+    monkeypatch.setattr(inquiry, "is_of_a_kernel", lambda *finding: False)
 
     def run(case, varied=False, seconds=3000, **environment):
         for name, value in environment.items():

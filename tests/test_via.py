@@ -140,6 +140,7 @@ def test_repro_c_is_confirmed_on_the_board_and_its_controls_run_here(board, monk
     monkeypatch.setenv("PLANTED", "wrong read")
     monkeypatch.setattr(variations, "of_trace", lambda steps: ())
     monkeypatch.setattr(inquiry._Inquiry, "_vary_case", lambda self, repro: None)
+    monkeypatch.setattr(inquiry, "is_of_a_kernel", lambda *finding: False)
     with Supervisor(board, 120) as supervisor:
         failure, *_ = supervisor.run(pooling()).failures.values()
         confirmed = Confirmed((pooling(),), failure, "", 1, 1)
