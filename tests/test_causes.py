@@ -95,6 +95,12 @@ def test_a_probe_that_meets_a_faulty_transfer_does_not_blame_its_built_in(placed
     assert found == [("clEnqueueWriteBuffer", False)]
 
 
+def test_a_built_in_is_not_blamed_for_the_load_before_it(placed):
+    swapped = Fault("", "", "", source=(r"vload2\(i, x\)", r"\0.yx"))
+    case = BuiltinCase("fabs", [""], [2], np.array([[1, 2]], np.float32))
+    assert placed(swapped, case) == [("vloadn", False)]
+
+
 def test_flushed_denormals_are_one_cause_only_if_a_product_has_them(placed):
     root = probe("sqrt", [2.0**-140])
     everywhere = Fault("", "", "", options=("(.+)", r"-cl-denorms-are-zero \1"))

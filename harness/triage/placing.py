@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from operator import methodcaller
 
 from clproof.engine.opencl.calls import CALLS, LAUNCHES
-from clproof.harness.cases.flushing import FlushingCase, product_of_denormals
 from clproof.harness.cases.math.builtin import BuiltinCase
 from clproof.harness.cases.math.calls.case import CallsCase
+from clproof.harness.cases.math.plain import FlushingCase, plain_sums, product_of_denormals
 from clproof.harness.core.case import Case
 from clproof.harness.core.outcome import Failure
 from clproof.harness.core.wrapper import innermost
 from clproof.harness.results.placing import Placing
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage.cures import Cure, Cures, OutOfTime
+from clproof.harness.workarounds.builds import HINTS, PERMISSIONS
 from clproof.harness.workarounds.builtins import avoided_by
 from clproof.harness.workarounds.workaround import Workaround
 
@@ -70,13 +71,20 @@ class _Placer:
             return
         if refused:
             self._advise(self._cures.search(narrow))
-        elif not (
-            self._blame(self._cures.among(narrow, suspects), suspects)
-            or self._blame(self._cures.search([x for x in narrow if x.avoids != own]), suspects)
-        ):
-            self._try_triggers()
+        else:
+            self._look_further([each for each in narrow if each.avoids != own], suspects)
         if not self.placed.workaround:
             self._advise(self._cures.search([each for each in candidates if not each.narrow]))
+
+    def _look_further(self, others: Sequence[Workaround], suspects: Container[str]) -> None:
+        incidental = [each for each in others if _is_incidental(each.avoids)]
+        if self._blame([each for each in others if each not in incidental], suspects):
+            return
+        if self._try_triggers():
+            return
+        # A probe keeps its own built-in, unless the plainest kernel fails too.
+        if not self.placed.placing.culprits or (incidental and self._cures.fails(plain_sums())):
+            self._blame(incidental, suspects)
 
     def _is_call(self, call: str, manner: str) -> None:
         probe = self._case.verdict == "driver"
@@ -88,9 +96,9 @@ class _Placer:
             self._note(cure)
         return bool(cure)
 
-    def _blame(self, found: Iterator[Cure], suspects: Container[str]) -> bool:
-        culprits = list[str]()
-        for cure in found:
+    def _blame(self, candidates: Sequence[Workaround], suspects: Container[str]) -> bool:
+        culprits, known = list[str](), list(self._cures.among(candidates, suspects))
+        for cure in known or self._cures.search(candidates):
             self._note(cure)
             # It meets several faults if it needs several workarounds, and goes with one of them.
             culprits.append(min((x.avoids for x in cure), key=lambda x: (x not in suspects, x)))
@@ -112,7 +120,7 @@ class _Placer:
         self.placed.workaround = "do not rely on denormal floats"
         return True
 
-    def _try_triggers(self) -> None:
+    def _try_triggers(self) -> bool:
         """Only the whole set tells a fault, since many faults need, say, a barrier."""
         needed = [
             trigger
@@ -122,8 +130,14 @@ class _Placer:
             and self._cures.vanishes(methodcaller("without", trigger))
         ]
         self.placed.rows += [(f"Without its {trigger}", "passes") for trigger in needed]
-        if set(needed) - {_ANY_MISCOMPILATION}:
+        if telling := bool(set(needed) - {_ANY_MISCOMPILATION}):
             self.placed.placing = Placing((" with ".join(needed),), self._manner)
+        return telling
+
+
+def _is_incidental(avoids: str) -> bool:
+    """Without these a compiler makes other code of the whole kernel, and may miss another fault."""
+    return avoids in ("vloadn", "vstoren", *PERMISSIONS, *HINTS) or avoids.startswith("get_")
 
 
 def _reduced_call(case: Case, failure: Failure) -> str:
