@@ -88,7 +88,8 @@ class Tries:
 
     @property
     def symptom(self) -> str:
-        return str(self.lost or "").removeprefix(_UNBUILT)
+        """Without a line and a column, which are those of the whole source."""
+        return re.sub(r" \d+:\d+:", "", str(self.lost or "").removeprefix(_UNBUILT))
 
     @property
     def _patience(self) -> Clock:
