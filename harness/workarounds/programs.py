@@ -98,7 +98,7 @@ def _preprocessed(source: str, options: str, of_device: tuple[str, ...]) -> str:
 
 
 def _reached(text: str, kernels: frozenset[str]) -> str:
-    functions, reached = defaultdict(list), [" ".join(kernels)]
+    functions, reached = defaultdict[str, list[str]](list), [" ".join(kernels)]
     start = depth = 0
     for mark in re.finditer(r"[{};]|^\s*#.*", text, re.MULTILINE):
         depth += {"{": 1, "}": -1}.get(mark[0], 0)

@@ -101,7 +101,7 @@ def _top_bits(name: str) -> Definitions:
 
 
 def _shuffle(name: str) -> Definitions:
-    *vectors, mask = "xyz" if name == "shuffle2" else "xy"
+    vectors, mask = ("xy", "z") if name == "shuffle2" else ("x", "y")
     for type, m, n in product(TYPES, _POWERS, _POWERS):
         given = [lane for vector in vectors for lane in lanes(vector, m)]
         chosen = joined(type + n, [f"given[{at} & {len(given) - 1}]" for at in lanes(mask, n)])

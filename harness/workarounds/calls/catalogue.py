@@ -225,13 +225,13 @@ def _transfers() -> Iterator[Entry]:
     for way, other in (("Copy", host), ("Write", mapped), ("Read", mapped)):
         rows = f"use clEnqueue{way}Buffer for each row", by.by_rows
         yield from _routes(f"{way}BufferRect", rows, (*other, by.by_rows))
-    copy, write, read = (
+    copying, writing, reading = (
         (f"use clEnqueue{way}BufferRect with one row", by.as_rectangle)
         for way in ("Copy", "Write", "Read")
     )
-    yield from _routes("CopyBuffer", (*host, by.by_kernel, by.as_rectangle), copy)
-    yield from _routes("WriteBuffer", write, (from_buffer, by.from_new_buffer))
-    yield from _routes("ReadBuffer", read, (*mapped, by.as_rectangle))
+    yield from _routes("CopyBuffer", (*host, by.by_kernel, by.as_rectangle), copying)
+    yield from _routes("WriteBuffer", writing, (from_buffer, by.from_new_buffer))
+    yield from _routes("ReadBuffer", reading, (*mapped, by.as_rectangle))
 
 
 CATALOGUE = [

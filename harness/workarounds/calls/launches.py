@@ -95,7 +95,7 @@ class Reshaping(KernelSubstitution):
         )
         if twin := self.twin(known, Code(f"{prelude}#line 1\n{text}", known.code.options)):
             self.set(twin, known.settings)
-        return twin and twin.kernel
+        return twin.kernel if twin else None
 
 
 def without_offset(layer: Reshaping, known: KnownKernel, given: Range) -> Reshaped | None:

@@ -128,7 +128,8 @@ class MemorySubstitution(Substitution):
         flags = tuple(MEMORY_FLAGS.names(call["flags"]))
         if call.name == "clCreateSubBuffer":
             parent = self.known.get(call["parent"])
-            return parent and Known(call.gives, SubBuffer(0, *call["region"], flags), parent)
+            origin, size = call["region"]
+            return parent and Known(call.gives, SubBuffer(0, origin, size, flags), parent)
         host = call["host"] if "USE_HOST_PTR" in flags else None
         if "Buffer" in call.name:
             return Known(call.gives, Buffer(call["size"], flags), None, host)

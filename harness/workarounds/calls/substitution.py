@@ -93,7 +93,7 @@ class Substitution(Layer):
     def call(self, name: str, *arguments: Any, gives: Handle | None = None) -> None:
         call = Call.of(name, *arguments, gives=gives)
         # The breadcrumbs name the case's call, whichever of its substitutes fails.
-        call.recall = self._taken and self._taken.recall
+        call.recall = self._taken.recall if self._taken else None
         self.inner.make(call)
 
     def create(self, handle: _Handle, name: str, *arguments: Any) -> _Handle:

@@ -131,6 +131,7 @@ def through_map(layer: Substitution, transfer: Transfer) -> list[Part]:
         views = host.box.of(host.memory), there.of(mapped.data)
         np.copyto(*(views if reads else views[::-1]))
 
+    span: tuple[object, ...]
     if own.is_image:
         name, span = "MapImage", (own.origin, transfer.command.region, *mapped.pitches)
     else:
