@@ -25,6 +25,7 @@ from clproof.reference.math import integers
 from clproof.reference.math.allowed import Builtin, Claims
 from clproof.reference.math.conversions import Conversion
 from clproof.reference.math.definitions import WHOLE_SECOND_OPERAND
+from clproof.reference.math.geometric import GEOMETRIC
 from clproof.reference.math.relational import COMPARISONS, RELATIONS
 from clproof.reference.shapes import Array
 
@@ -259,7 +260,7 @@ class Operations:
             value = of_allowed(result, builtin.allowed("", likely, self.claims), shape)
             if vague.any():
                 value = where(vague, self._of_ranges(name, operands, value), value)
-            if name in math.GEOMETRIC:
+            if name in GEOMETRIC:
                 value = value.unknown_where(vague.any(axis=1, keepdims=True))
         if builtin.reduces:
             value = value.moved(lambda x: x[:, :1], type.of_width(1))

@@ -10,7 +10,7 @@ from clproof.reference.math.allowed import TYPE_NAMES, TYPES
 from clproof.reference.shapes import DType
 
 POINTER, ARRAY = "*", "[]"
-_NUMBERS = TYPES | {"double": np.dtype("f8"), "bool": np.dtype("u1")}
+_NUMBERS: dict[str, DType] = TYPES | {"double": np.dtype("f8"), "bool": np.dtype("u1")}
 _NUMBERS |= dict.fromkeys(("size_t", "uintptr_t"), TYPES["ulong"])
 _NUMBERS |= dict.fromkeys(("ptrdiff_t", "intptr_t"), TYPES["long"])
 _NAME = re.compile(rf"({'|'.join(_NUMBERS)})(2|3|4|8|16)?|void|(?:image\dd\w*|sampler|event)_t")

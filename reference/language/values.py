@@ -42,7 +42,7 @@ class Value:
     def moved(self, move: Callable[[Array], Array], type: Type | None = None) -> "Value":
         return Value(type or self.type, tuple(map(move, self.parts)))
 
-    def unknown_where(self, where: Mask) -> "Value":
+    def unknown_where(self, where: Mask | np.bool) -> "Value":
         if not np.any(where):
             return self
         if not self.type.is_float:

@@ -26,11 +26,11 @@ from clproof.reference.language.syntax import Node, functions
 from clproof.reference.math.allowed import FLOAT, HALF
 from clproof.reference.math.options import RELAXED, Options
 from clproof.reference.math.sampler import Sampler
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType
 
 _PROGRAM = Ref(len(GIVEN) + 1)
 _CHANNELS = {CHANNEL_ORDER["R"]: 1, CHANNEL_ORDER["RG"]: 2, CHANNEL_ORDER["RGBA"]: 4}
-_DTYPES = {CHANNEL_TYPE["FLOAT"]: FLOAT, CHANNEL_TYPE["HALF_FLOAT"]: HALF}
+_DTYPES: dict[int, DType] = {CHANNEL_TYPE["FLOAT"]: FLOAT, CHANNEL_TYPE["HALF_FLOAT"]: HALF}
 
 
 def program_of(source: str, options: str, device: Device) -> Node:
