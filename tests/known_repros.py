@@ -106,7 +106,8 @@ class Proof:
         for supervisor in affected:
             if self.is_open("fails", supervisor):
                 self._make(supervisor)
-            if "ok" in self.results("fails") and self._wants("piglit fails", supervisor):
+            # Another version of the driver may need another case.
+            if self._was_made_on(supervisor) and self._wants("piglit fails", supervisor):
                 said = by_piglit(self.folder / PIGLIT_FILE, supervisor.listing)
                 shown = said in ("fail", "crash", "hang")
                 self.add("piglit fails", shown, supervisor, f"piglit says {said}")
@@ -114,6 +115,10 @@ class Proof:
             wanted = self.is_open("passes", supervisor), self._wants("piglit passes", supervisor)
             if (self.folder / "repro.c").exists() and any(wanted):
                 self._control(supervisor, *wanted)
+
+    def _was_made_on(self, supervisor):
+        shown = (text for *tried, text in self.tries if tried == ["fails", "ok"])
+        return any(text.startswith(f"on {short(supervisor)} ") for text in shown)
 
     def _wants(self, what, supervisor):
         return TESTER and (self.folder / PIGLIT_FILE).exists() and self.is_open(what, supervisor)

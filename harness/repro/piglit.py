@@ -250,8 +250,8 @@ class _Test:
             and stated.dtype.itemsize == channel
             and _all_written(held, stated)
         ):
-            pixels = f"{_vector(stated.values.dtype, 4)} {_repeated(stated.values)}"
-            yield "arg_out", f"image {pixels} {shape}{_tolerance(stated)}"
+            due = f"{_vector(stated.values.dtype, 4)} {_repeated(stated.values)}"
+            yield "arg_out", f"image {due} {shape}{_tolerance(stated)}"
         else:
             raise Unstatable("the tester's image for results starts empty, and is checked whole")
 
