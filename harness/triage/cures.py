@@ -28,10 +28,11 @@ class OutOfTime(Exception):
 
 
 class Cures:
-    """Tries of one finding's cases. None starts after `deadline`."""
+    """Tries of one finding's cases. None starts once `seconds` have passed."""
 
-    def __init__(self, confirmed: Confirmed, supervisor: Supervisor, deadline: float) -> None:
-        self._confirmed, self._supervisor, self._deadline = confirmed, supervisor, deadline
+    def __init__(self, confirmed: Confirmed, supervisor: Supervisor, seconds: float) -> None:
+        self._confirmed, self._supervisor = confirmed, supervisor
+        self._deadline = time.monotonic() + seconds
         self._signature = confirmed.failure.signature
         # Five failures in five tries do not show that it always fails.
         passes_by_chance = (confirmed.tries - confirmed.hits + 1) / (confirmed.tries + 2)

@@ -64,7 +64,7 @@ def triage(
 ) -> Triaged:
     """No try starts once `seconds` have passed, and none but repro.c's own takes over a third.
 
-    Among a run's `leads` it is first placed, in half as long again.
+    Among a run's `leads` it is first placed, which may take as long again.
     """
     with ExitStack() as stack:
         inquiry = _Inquiry(confirmed, supervisor, seconds, stack)
@@ -94,12 +94,12 @@ class _Inquiry:
     def place(self, name: str, leads: Leads) -> Triaged:
         placed = Placed()
         with Supervisor(self._supervisor.listing, self._patience) as supervisor:
-            cures = Cures(self._confirmed, supervisor, time.monotonic() + self._seconds / 2)
+            cures = Cures(self._confirmed, supervisor, self._seconds)
             try:
                 place(placed, self._confirmed, cures, leads.culprits())
             except Exception as error:
                 placed.rows.append(("Workarounds", f"could not be tried: {_cause(error)}"))
-        self._rows += placed.rows
+        self._rows += placed.rows if self._seconds else []
         self._deadline = time.monotonic() + self._seconds
         # A probe's hang, say, proves less than its wrong result.
         follows = self._seconds and self._failure.verdict == self._case.verdict

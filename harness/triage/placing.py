@@ -1,7 +1,6 @@
 """Find what a finding comes down to, by its reduced call or by what makes it vanish."""
 
 from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import methodcaller
 
@@ -38,9 +37,11 @@ def place(placed: Placed, confirmed: Confirmed, cures: Cures, suspects: Containe
 
     What has gone into `placed` stands if time runs out, or the device is lost.
     """
-    if confirmed.hits:
-        with suppress(OutOfTime):
+    try:
+        if confirmed.hits:
             _Placer(placed, confirmed, cures).run(suspects)
+    except OutOfTime:
+        placed.rows.append(("Workarounds", "not all tried: time ran out"))
 
 
 class _Placer:
