@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from clproof.harness.cases.math.builtin import BuiltinCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.isolation.supervisor import Supervisor
+from clproof.harness.results.causes import causes
 from clproof.harness.results.placing import Placing, grouped
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import inquiry
 from clproof.harness.triage.leads import Lead, Leads
 from faults import Fault, layer
+from records import failing, run_of
 
 
 def names(**placings):
@@ -47,6 +50,24 @@ def test_a_finding_with_two_culprits_joins_no_causes():
 def test_the_reduced_call_decides_between_two_culprits():
     either = Placing(("non-blocking", "write"))
     assert len(names(a=either, b=either, probe=call("write"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("culprit", "of_call", "of_op", "due"),
+    [
+        ("exp", ["fp32"], ["images"], ("fp32",)),
+        ("exp", ["relaxed maths"], ["fp32"], ("fp32",)),
+        ("exp", ["fp32"], ["fp16 storage", "images"], ("fp32", "fp16 storage")),
+        ("clEnqueueCopyBuffer", ["buffers"], ["fp16 storage"], ("buffers",)),
+    ],
+)
+def test_an_op_adds_no_kind_of_use_that_the_bare_call_does_without(culprit, of_call, of_op, due):
+    tests = failing("Exp"), failing("Sigmoid")
+    for test, placing, uses in zip(
+        tests, (call(culprit), Placing((culprit,))), (of_call, of_op), strict=True
+    ):
+        test.findings = [replace(test.findings[0], placing=placing, uses=uses)]
+    assert [cause.uses for cause in causes(run_of(*tests))] == [due]
 
 
 def test_workers_share_their_leads(tmp_path):

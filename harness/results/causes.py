@@ -4,9 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from clproof.engine.opencl.calls import CALLS
 from clproof.harness.core.case import Verdict
 from clproof.harness.core.severity import SEVERITIES, Severity
-from clproof.harness.core.uses import of_one_cause
+from clproof.harness.core.uses import (
+    FP16_ARITHMETIC,
+    FP16_STORAGE,
+    FP32,
+    INT8,
+    LAYOUTS,
+    of_one_cause,
+)
 from clproof.harness.results.placing import grouped
 from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
 
@@ -72,20 +80,30 @@ def causes(results: Results) -> list[Cause]:
 def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Found]) -> Cause:
     findings = dict(sorted(group.items(), key=lambda item: _worth_reading(item[1][0])))
     name, (lead, _) = next(iter(findings.items()))
+    bare = [finding for finding, _ in findings.values() if finding.placing.traits is not None]
     standings = {results.standing(*found) for found in findings.values()}
     order: tuple[Standing, ...] = ("new", "flake", "known")
     return Cause(
         name,
         tag,
-        _title(lead, culprit),
+        _title(bare[0] if bare else lead, culprit),
         min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
         min(standings, key=order.index),
         lead.verdict,
-        tuple(of_one_cause(finding.uses for finding, _ in findings.values())),
+        tuple(of_one_cause(_needs([finding for finding, _ in findings.values()], culprit))),
         next((f.workaround for f, _ in findings.values() if f.workaround), ""),
         findings,
         link=f"each comes down to {culprit}" * (len(findings) > 1),
     )
+
+
+def _needs(findings: list[Finding], culprit: str) -> list[set[str]]:
+    """An op has a precision, of which a call knows nothing, and a layout, of which a built-in does
+    not. They are to blame only where the bare call has them too."""
+    bare = {use for each in findings if each.placing.traits is not None for use in each.uses}
+    kind = {FP32, FP16_STORAGE, FP16_ARITHMETIC, INT8} if culprit in CALLS else LAYOUTS
+    idle = kind if bare and not bare & kind else set()
+    return [set(each.uses) - idle for each in findings]
 
 
 def _worth_reading(finding: Finding) -> tuple[object, ...]:
