@@ -26,7 +26,7 @@ fi
 [ -e /proc/device-tree/model ] && echo "model $(cat /proc/device-tree/model)"
 echo "kernel $(uname -snrm)"
 echo "system $(. /etc/os-release && echo "$PRETTY_NAME")"
-echo "cores $(nproc || grep -c ^processor /proc/cpuinfo)"
+echo "cores $(unset OMP_NUM_THREADS OMP_THREAD_LIMIT; nproc || grep -c ^processor /proc/cpuinfo)"
 while read -r name size unit; do echo "$name $size"; done </proc/meminfo
 echo "shell" $(od -An -tu1 -N20 "$(command -v sh)")
 for place in /vendor/lib64 /vendor/lib /vendor/lib64/egl /vendor/lib/egl \

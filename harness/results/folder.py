@@ -72,7 +72,7 @@ class Folder:
         """Replace the record, and drop the reports and findings that it does not bear out."""
         self._files.write({RESULTS_FILE: record.encode(results)})
         self._files.remove([JUNIT_FILE, PAGE_FILE, *self._files.matching(_SUMMARIES)])
-        self._files.remove(self._files.matching(_BUG_REPORTS))
+        self._drop_bug_reports()
         kept = {finding.folder(name) for name, (finding, _) in results.findings().items()}
         self._files.remove(
             file
@@ -100,7 +100,7 @@ class Folder:
 
     def write_bug_reports(self, texts: Mapping[str, str]) -> None:
         """Each by the name of its finding's folder. They replace all earlier ones."""
-        self._files.remove(self._files.matching(_BUG_REPORTS))
+        self._drop_bug_reports()
         for name, text in texts.items():
             self._offer(f"{FINDINGS_FOLDER}/{name}/{BUG_REPORT_FILE}", text)
 
@@ -113,6 +113,10 @@ class Folder:
         results.summary = self._free_name(SUMMARY_FILE)
         self._files.write({results.next_baseline: next_baseline(results).encode(), **render()})
         self._files.remove(set(self._files.matching(_SUMMARIES)) - {results.summary})
+
+    def _drop_bug_reports(self) -> None:
+        reports = self._files.matching(_BUG_REPORTS)
+        self._files.remove(x for x in reports if not self._holds_input(x.rpartition("/")[0]))
 
     def _offer(self, file: str, text: str) -> None:
         with writing_to(self.path):
