@@ -98,11 +98,11 @@ def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Foun
 
 
 def _needs(findings: list[Finding], culprit: str) -> list[set[str]]:
-    """An op has a precision, of which a call knows nothing, and a layout, of which a built-in does
-    not. They are to blame only where the bare call has them too."""
-    bare = {use for each in findings if each.placing.traits is not None for use in each.uses}
-    kind = {FP32, FP16_STORAGE, FP16_ARITHMETIC, INT8} if culprit in CALLS else LAYOUTS
-    idle = kind if bare and not bare & kind else set()
+    """The bare call tells best what a fault needs. An op adds only its precision to a built-in."""
+    bare = [set(each.uses) for each in findings if each.placing.traits is not None and each.uses]
+    if bare and culprit in CALLS:
+        return bare
+    idle = LAYOUTS if bare and not any(uses & LAYOUTS for uses in bare) else set()
     return [set(each.uses) - idle for each in findings]
 
 
