@@ -59,6 +59,7 @@ def test_the_reduced_call_decides_between_two_culprits():
         ("exp", ["relaxed maths"], ["fp32"], ("fp32",)),
         ("exp", ["fp32"], ["fp16 storage", "images"], ("fp32", "fp16 storage")),
         ("clEnqueueCopyBuffer", ["buffers"], ["fp16 storage"], ("buffers",)),
+        ("clEnqueueMapBuffer", ["mapping"], ["buffers"], ("mapping",)),
     ],
 )
 def test_an_op_adds_no_kind_of_use_that_the_bare_call_does_without(culprit, of_call, of_op, due):

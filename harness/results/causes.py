@@ -7,14 +7,7 @@ from typing import TypeAlias
 from clproof.engine.opencl.calls import CALLS
 from clproof.harness.core.case import Verdict
 from clproof.harness.core.severity import SEVERITIES, Severity
-from clproof.harness.core.uses import (
-    FP16_ARITHMETIC,
-    FP16_STORAGE,
-    FP32,
-    INT8,
-    LAYOUTS,
-    of_one_cause,
-)
+from clproof.harness.core.uses import LAYOUTS, of_one_cause
 from clproof.harness.results.placing import grouped
 from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
 
