@@ -12,6 +12,7 @@ from clproof.harness.results.placing import Placing, grouped
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import inquiry
 from clproof.harness.triage.leads import Lead, Leads
+from clproof.harness.triage.placing import missing_check
 from faults import Fault, layer
 from records import failing, run_of
 
@@ -40,6 +41,19 @@ def test_a_refusal_is_not_the_wrong_result_of_the_same_call():
 def test_one_call_that_fails_under_unrelated_conditions_has_two_causes():
     found = names(a=call("copy", "sub"), b=call("copy", "array"), c=call("copy", "sub", "same"))
     assert found == [["a", "c"], ["b"]]
+
+
+def test_a_missing_check_is_one_cause_for_each_mistake_and_kind_of_memory():
+    checks = [
+        ("clEnqueueReadImage", "outside-image"),
+        ("clEnqueueMapImage", "outside-image"),
+        ("clEnqueueCopyImage", "overlap"),
+        ("clEnqueueCopyBuffer", "overlap"),
+        ("clEnqueueMapBuffer", "overlap"),
+        ("clEnqueueMapImage", "overlap"),
+    ]
+    found = names(**{str(at): call(missing_check(*each)) for at, each in enumerate(checks)})
+    assert found == [["0", "1"], ["2"], ["3"], ["4", "5"]]
 
 
 def test_a_finding_with_two_culprits_joins_no_causes():

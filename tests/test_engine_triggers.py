@@ -14,7 +14,9 @@ from clproof.harness.cases.op import Input, OpCase
 from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Rig, Signature
+from clproof.harness.core.outcome import Failure, Outcome, Suspect
 from clproof.harness.core.wrapper import Wrapper, innermost
+from clproof.harness.isolation.excuses import excuse
 from clproof.harness.results.known import Match, known_defects
 
 DEFECT = next(d for d in known_defects() if d.name == "rusticl-abort-on-write-imageh")
@@ -60,6 +62,22 @@ def test_only_a_fenced_case_is_suspected_of_an_unreached_load(case):
         crumbs = Breadcrumbs("clEnqueueWriteBuffer", kernels=kernels)
         assert defect.covers(fenced.place(crumbs), fenced.facts(crumbs)) == due
     assert innermost(case.without(FENCE)) is innermost(case)
+
+
+@pytest.mark.parametrize("still_crashes", [False, True])
+def test_a_variant_that_the_device_cannot_take_does_not_keep_a_crash_from_its_excuse(still_crashes):
+    signature = Signature("Relu", "", "SIGSEGV")
+    crash = Failure(signature, "", "", "undetermined", True, Breadcrumbs(), "")
+
+    def run(case):
+        if isinstance(case, VariantCase):
+            return Outcome(Breadcrumbs(), unsupported="no kernel can run so")
+        return Outcome(Breadcrumbs(), failures={signature: crash} if still_crashes else {})
+
+    outcome = Outcome(Breadcrumbs(), failures={signature: crash})
+    outcome.suspects[signature] = [Suspect("known", FENCE)]
+    excuse(VariantCase(replace(RELU, guarding="fenced"), "group-16"), outcome, run)
+    assert bool(outcome.failures) == still_crashes
 
 
 def test_only_the_cleared_case_builds_with_float_writes(monkeypatch):

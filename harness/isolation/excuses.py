@@ -8,6 +8,7 @@ from itertools import chain
 
 from clproof.harness.core.case import Case, Signature
 from clproof.harness.core.outcome import Outcome, Suspect
+from clproof.harness.core.wrapper import Wrapper
 
 _MAX_RERUNS = 8
 
@@ -38,6 +39,9 @@ def _cause(
         cause = suspect if shows else cause
         case = case.without(suspect.trigger)
         rerun = run(case)
+        # A modifier may learn only after the launches that it has changed none of them.
+        while rerun.unsupported and isinstance(case, Wrapper):
+            rerun = run(case := case.case)
         if rerun.unsupported:
             break
         if shows := signature in rerun.failures:

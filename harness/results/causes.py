@@ -106,6 +106,6 @@ def _worth_reading(finding: Finding) -> tuple[object, ...]:
 
 
 def _title(lead: Finding, culprit: str) -> str:
-    if culprit and not culprit.startswith((lead.subject, "kernel ")):
+    if culprit and not culprit.startswith((lead.subject, "kernel ", "the check ")):
         return f"{lead.subject}, through {culprit}: {lead.headline}"
     return lead.headline if lead.subject in lead.headline else f"{lead.subject}: {lead.headline}"

@@ -20,6 +20,7 @@ from clproof.harness.workarounds.workaround import Workaround
 
 # These report what has gone wrong in any earlier command.
 _WAITS = ("clFinish", "clFlush", "clWaitForEvents")
+_KINDS_OF_CALL = {"SVM": "SVM calls", "Image": "image calls", "Buffer": "buffer calls"}
 _DENORMALS = "the device's claim of denormals"
 # It hides most faults of a compiler, so it tells nothing of which one this is.
 _ANY_MISCOMPILATION = "optimisation"
@@ -55,7 +56,7 @@ class _Placer:
         failure, own = self._failure, _reduced_call(self._case, self._failure) * self._alone
         subject, variant, rule = failure.signature
         if failure.severity == "invalid call accepted":
-            self._is_call(subject, f"invalid: {variant}")
+            self._is_call(missing_check(subject, variant), "")
             return
         if refused := _refused_call(failure):
             self._is_call(refused, failure.error)
@@ -134,6 +135,14 @@ class _Placer:
         if telling := bool(set(needed) - {_ANY_MISCOMPILATION}):
             self.placed.placing = Placing((" with ".join(needed),), self._manner)
         return telling
+
+
+def missing_check(call: str, mistake: str) -> str:
+    """The calls on one kind of memory are held to one rule, and cured by one change: its check."""
+    if mistake == "overlap" and "Map" in call:
+        return "the check for overlapping maps"
+    where = next((calls for part, calls in _KINDS_OF_CALL.items() if part in call), call)
+    return f"the check for {mistake} in {where}"
 
 
 def _is_incidental(avoids: str) -> bool:
