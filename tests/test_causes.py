@@ -56,6 +56,12 @@ def test_a_missing_check_is_one_cause_for_each_mistake_and_kind_of_memory():
     assert found == [["0", "1"], ["2"], ["3"], ["4", "5"]]
 
 
+def test_a_wrong_pitch_of_any_map_does_not_explain_a_wrong_pointer_of_some():
+    pitch = Placing(("map",), "", (), "map-pitch")
+    pointer = Placing(("map",), "", ("array",), "map-pointer")
+    assert names(a=pitch, b=pointer, c=call("map", "array")) == [["a"], ["b", "c"]]
+
+
 def test_a_finding_with_two_culprits_joins_no_causes():
     found = names(a=call("copy"), b=call("fill"), both=Placing(("copy", "fill")))
     assert sorted(map(len, found)) == [1, 2]

@@ -13,11 +13,17 @@ class Placing(msgspec.Struct, frozen=True):
     """What keeps it apart from a wrong result or a crash of the same culprit, such as an error."""
     traits: tuple[str, ...] | None = None
     """If its case has been reduced to the culprit's call: what that call still needs."""
+    answer: str = ""
+    """The rule, if what is wrong is an answer of that call's, such as a pitch, and not bytes."""
 
     def explains(self, other: "Placing") -> bool:
-        """A call that fails only on a sub-buffer does not explain one that fails without."""
-        shared = self.manner == other.manner and set(self.culprits) & set(other.culprits)
-        return bool(shared) and (other.traits is None or {*(self.traits or ())} <= {*other.traits})
+        """A call that fails only on a sub-buffer does not explain one that fails without. Nor does
+        a wrong answer explain another symptom that needs more: that would have shrunk as far."""
+        if self.manner != other.manner or set(self.culprits).isdisjoint(other.culprits):
+            return False
+        if other.traits is None or (self.traits or ()) == other.traits:
+            return True
+        return self.answer == other.answer and set(self.traits or ()) < set(other.traits)
 
 
 def grouped(placings: Mapping[str, Placing]) -> list[tuple[str, list[str]]]:
@@ -36,7 +42,7 @@ def grouped(placings: Mapping[str, Placing]) -> list[tuple[str, list[str]]]:
             groups["", name].append(name)
             continue
         culprit, manner = max(keys, key=lambda key: (key in shown, votes[key], key))
-        chosen = Placing((culprit,), manner, own.traits)
+        chosen = Placing((culprit,), manner, own.traits, own.answer)
         plainest = next((call.traits for call in calls if call.explains(chosen)), None)
         groups[culprit, (manner, plainest)].append(name)
     return [(culprit, names) for (culprit, _), names in groups.items()]

@@ -21,6 +21,7 @@ from clproof.harness.workarounds.workaround import Workaround
 # These report what has gone wrong in any earlier command.
 _WAITS = ("clFinish", "clFlush", "clWaitForEvents")
 _KINDS_OF_CALL = {"SVM": "SVM calls", "Image": "image calls", "Buffer": "buffer calls"}
+_OF_BYTES = ("wrong-bytes", "stray-write")
 _DENORMALS = "the device's claim of denormals"
 # It hides most faults of a compiler, so it tells nothing of which one this is.
 _ANY_MISCOMPILATION = "optimisation"
@@ -91,7 +92,9 @@ class _Placer:
     def _is_call(self, call: str, manner: str) -> None:
         probe = self._case.verdict == "driver"
         traits = tuple(sorted(self._case.traits())) if probe else None
-        self.placed.placing = Placing((call,), manner, traits)
+        rule = self._failure.signature.rule
+        of_bytes = self._failure.fatal or rule in _OF_BYTES or call not in CALLS
+        self.placed.placing = Placing((call,), manner, traits, "" if of_bytes else rule)
 
     def _advise(self, found: Iterator[Cure]) -> bool:
         if cure := next(found, ()):
