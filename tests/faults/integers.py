@@ -85,7 +85,7 @@ FAULTS = [
         "math-dot-uint-wrong-value",
         r"\bdot\(x_char4, y_char4",
         "wrong(x_char4, y_char4",
-        "int wrong(char4 x, char4 y) { int sum = dot(x, y); return sum == 65536 ? 0 : sum; }",
+        "#define wrong(x, y) (dot(x, y) == 65536 ? 0 : dot(x, y))",
     ),
     _wrong(
         "shuffle2-heeds-a-spare-bit",
