@@ -30,6 +30,7 @@ from clproof.engine.opencl.parameters import (
 
 CALLS: dict[str, Function] = {}
 LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
+BUILDS = ("clBuildProgram", "clCompileProgram", "clLinkProgram")
 POINTER_CALLS: dict[str, Function] = {}
 """Those of shared virtual memory, and of Intel's unified shared memory, which is only watched.
 A watched program's are never made again, since such memory may hold pointers."""

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from clproof.engine.opencl.calls import CALLS
 from clproof.harness.core.case import Verdict
-from clproof.harness.core.severity import SEVERITIES, Severity
+from clproof.harness.core.severity import SEVERITIES, Severity, worst
 from clproof.harness.core.uses import LAYOUTS, of_one_cause
 from clproof.harness.results.placing import grouped
 from clproof.harness.results.record import Finding, KnownRecord, Results, Standing, TestRecord
@@ -73,18 +73,19 @@ def causes(results: Results) -> list[Cause]:
 def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Found]) -> Cause:
     findings = dict(sorted(group.items(), key=lambda item: _worth_reading(item[1][0])))
     name, (lead, _) = next(iter(findings.items()))
-    bare = [finding for finding, _ in findings.values() if finding.placing.traits is not None]
+    own = [finding for finding, _ in findings.values()]
+    bare = next((finding for finding in own if finding.placing.traits is not None), lead)
     standings = {results.standing(*found) for found in findings.values()}
     order: tuple[Standing, ...] = ("new", "flake", "known")
     return Cause(
         name,
         tag,
-        _title(bare[0] if bare else lead, culprit),
-        min((finding.severity for finding, _ in findings.values()), key=SEVERITIES.index),
+        _title(bare, culprit),
+        worst(*(finding.severity for finding in own)),
         min(standings, key=order.index),
         lead.verdict,
-        tuple(of_one_cause(_needs([finding for finding, _ in findings.values()], culprit))),
-        next((f.workaround for f, _ in findings.values() if f.workaround), ""),
+        tuple(of_one_cause(_needs(own, culprit))),
+        next((finding.workaround for finding in own if finding.workaround), ""),
         findings,
         link=f"each comes down to {culprit}" * (len(findings) > 1),
     )

@@ -47,7 +47,7 @@ class Cures:
         for _ in range(self._runs):
             with tempfile.TemporaryDirectory(prefix="clproof-") as folder:
                 tracing = Workaround("", "", partial(_tracer_in, folder))
-                outcome = self._outcomes[()] = self._run(partial(_around, (tracing,)))
+                outcome = self._outcomes[()] = self._run_with((tracing,))
                 traces = [read_trace(path) for path in sorted(Path(folder).iterdir())]
             if self._signature in outcome.failures:
                 self._others = set(outcome.failures) - {self._signature}
@@ -65,7 +65,7 @@ class Cures:
 
     def cures(self, *cure: Workaround) -> bool:
         if cure not in self._verified:
-            again = (self._run(partial(_around, cure)) for _ in range(self._runs - 1))
+            again = (self._run_with(cure) for _ in range(self._runs - 1))
             self._verified[cure] = self._passes(self._with(cure)) and all(map(self._passes, again))
         return self._verified[cure]
 
@@ -110,12 +110,15 @@ class Cures:
 
     def _with(self, cure: Cure) -> Outcome:
         if cure not in self._outcomes:
-            self._outcomes[cure] = self._run(partial(_around, cure))
+            self._outcomes[cure] = self._run_with(cure)
         return self._outcomes[cure]
 
     def _passes(self, outcome: Outcome) -> bool:
         judged = outcome.judgement.judged and not outcome.unsupported
         return bool(judged) and self._others.issuperset(outcome.failures)
+
+    def _run_with(self, cure: Cure) -> Outcome:
+        return self._run(partial(WorkedAroundCase, workarounds=cure))
 
     def _run(self, change: Callable[[Case], Case]) -> Outcome:
         if time.monotonic() >= self._deadline:
@@ -125,10 +128,6 @@ class Cures:
             if (outcome := self._supervisor.run(change(case), 0, hangs)).fatal:
                 break
         return outcome
-
-
-def _around(cure: Cure, case: Case) -> Case:
-    return WorkedAroundCase(case, cure)
 
 
 def _tracer_in(folder: str) -> Tracer:

@@ -6,7 +6,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from clproof.engine.opencl.calls import LAUNCHES
+from clproof.engine.opencl.calls import BUILDS, LAUNCHES
 from clproof.engine.opencl.capture.process import Process
 from clproof.engine.opencl.constants import (
     BUILD_INFO,
@@ -22,7 +22,6 @@ from clproof.harness.core.text import counted, printable
 from clproof.harness.results.watched import DeviceUse, FailedBuild, LibraryRecord, WatchRecord
 from clproof.harness.watch.watched import Watched
 
-BUILDS = ("clBuildProgram", "clCompileProgram", "clLinkProgram")
 _LONGEST_LOG = 4000
 _MAX_FAILED_BUILDS = 20
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clproof.engine.devices.device import Device
+from clproof.engine.opencl.calls import BUILDS
 from clproof.engine.opencl.trace import Step
-from clproof.harness.workarounds.programs import BUILDS, Code, Rewriting, codes_of
+from clproof.harness.workarounds.programs import Code, Rewriting, codes_of
 from clproof.harness.workarounds.workaround import Workaround
 from clproof.kernels import is_part_of, replaced_files
 from clproof.reference.math import options as math

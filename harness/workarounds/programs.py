@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from clproof.engine.devices.device import Device
+from clproof.engine.opencl.calls import BUILDS
 from clproof.engine.opencl.handles import Program
 from clproof.engine.opencl.trace import Step
 from clproof.engine.opencl.transport import Call, Depth, Layer
 from clproof.reference.language.preprocessing import SourceError, preprocessed
 
-BUILDS = ("clBuildProgram", "clCompileProgram", "clLinkProgram")
 _CALLED = re.compile(r"(\w+)\s*\(")
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
 _HEAD = re.compile(r"(\w+)\s*\([^{};=]*\)\s*\{")

@@ -22,10 +22,6 @@ from clproof.reference.shapes import Array
 _MAX_DOUBTFUL = 3
 
 
-class NotReduced(Exception):
-    """Its text says why."""
-
-
 @dataclass(frozen=True)
 class Start:
     """A launch that goes otherwise on the device than on `control`."""
