@@ -41,6 +41,8 @@ class InputType:
 
     dtype: DType
     dims: tuple[int | str, ...] | None
+    dim_names: tuple[str, ...] = ()
+    """What the model calls each dimension; empty where it has no name."""
 
     def check(self, name: str, array: Array) -> None:
         # Wording a message takes a quarter of a small model's run, so it waits until it is due.

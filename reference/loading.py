@@ -168,7 +168,8 @@ def _input_type(value: onnx.ValueInfoProto) -> InputType:
     known = tensor.elem_type in helper.get_all_tensor_dtypes()
     require(known, f"input {value.name!r} has type {tensor.elem_type}, which is not one of ONNX's")
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
-    return InputType(dtype, dims if tensor.HasField("shape") else None)
+    names = tuple(dim.dim_param for dim in tensor.shape.dim)
+    return InputType(dtype, dims if tensor.HasField("shape") else None, names)
 
 
 def _normalised(node: Node, constants: dict[str, Array]) -> Node:
