@@ -1,5 +1,7 @@
-"""Read a model's file and its external weights, or say what the file is instead."""
+"""Read a model's file in any format that clproof knows, or say what the file is instead."""
 
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import onnx
@@ -26,27 +28,54 @@ _BY_SUFFIX = {
     ".nb": "a model optimised for Paddle-Lite, which cannot be converted back. "
     f"Convert the model that it was made from: {_PADDLE2ONNX}",
 }
-_BY_MARK = {
-    (4, b"TFL3"): _TFLITE,
-    (0, b"version https://git-lfs"): "a Git LFS pointer. Fetch the model itself: git lfs pull",
-}
+_LFS_POINTER = b"version https://git-lfs"
+_LFS_ADVICE = "a Git LFS pointer. Fetch the model itself: git lfs pull"
+
+
+@dataclass(frozen=True)
+class _Format:
+    """`reader` is the module whose `read(path, contents)` gives the model as ONNX."""
+
+    reader: str
+    suffixes: tuple[str, ...]
+    mark: tuple[int, bytes] | None = None
+    """Bytes that tell the format whatever the file is called, and their offset."""
+
+    def holds(self, path: Path, contents: bytes) -> bool:
+        marked = self.mark is not None and contents.startswith(self.mark[1], self.mark[0])
+        return marked or path.suffix.lower() in self.suffixes
+
+
+_FORMATS: tuple[_Format, ...] = ()
 
 
 def read_file(path: Path) -> onnx.ModelProto:
+    contents = read_bytes(path)
+    require(not contents.startswith(_LFS_POINTER), f"{path} is {_LFS_ADVICE}")
+    for kind in _FORMATS:
+        if kind.holds(path, contents):
+            # Every child process imports this module, and few of them read such a file.
+            return import_module(f"clproof.reference.readers.{kind.reader}").read(path, contents)
+    return _read_onnx(path, contents)
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         size = path.stat().st_size
         require(size, f"{path} is empty")
-        require(size <= _LARGEST_FILE, f"{path} is past ONNX's limit of 2 GiB for one file")
-        contents = path.read_bytes()
+        require(size <= _LARGEST_FILE, f"{path} is past the limit of 2 GiB for one file")
+        return path.read_bytes()
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_onnx(path: Path, contents: bytes) -> onnx.ModelProto:
     try:
         proto = onnx.load_model_from_string(contents)
     except DecodeError:
         proto = onnx.ModelProto()
     if not proto.graph.ListFields():
-        marks = (kind for (at, mark), kind in _BY_MARK.items() if contents.startswith(mark, at))
-        kind = next(marks, _BY_SUFFIX.get(path.suffix.lower()))
+        kind = _TFLITE if contents.startswith(b"TFL3", 4) else _BY_SUFFIX.get(path.suffix.lower())
         raise ModelError(
             f"{path} is not ONNX but {kind}"
             if kind
