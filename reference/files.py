@@ -13,16 +13,11 @@ from clproof.reference.shapes import limited
 
 # Protocol buffers end here; larger weights lie in files of their own.
 _LARGEST_FILE = 2**31 - 1
-_TFLITE = (
-    "a TensorFlow Lite model. Convert it: "
-    "python -m tf2onnx.convert --tflite MODEL.tflite --output model.onnx"
-)
 _PADDLE2ONNX = (
     "paddle2onnx --model_dir FOLDER --model_filename MODEL.pdmodel "
     "--params_filename MODEL.pdiparams --save_file model.onnx"
 )
 _BY_SUFFIX = {
-    ".tflite": _TFLITE,
     ".pdmodel": f"a PaddlePaddle model. Convert it: {_PADDLE2ONNX}",
     ".pdiparams": f"the weights of a PaddlePaddle model. Convert the model: {_PADDLE2ONNX}",
     ".nb": "a model optimised for Paddle-Lite, which cannot be converted back. "
@@ -46,7 +41,7 @@ class _Format:
         return marked or path.suffix.lower() in self.suffixes
 
 
-_FORMATS: tuple[_Format, ...] = ()
+_FORMATS = (_Format("tflite", (".tflite", ".lite"), (4, b"TFL3")),)
 
 
 def read_file(path: Path) -> onnx.ModelProto:
@@ -75,7 +70,7 @@ def _read_onnx(path: Path, contents: bytes) -> onnx.ModelProto:
     except DecodeError:
         proto = onnx.ModelProto()
     if not proto.graph.ListFields():
-        kind = _TFLITE if contents.startswith(b"TFL3", 4) else _BY_SUFFIX.get(path.suffix.lower())
+        kind = _BY_SUFFIX.get(path.suffix.lower())
         raise ModelError(
             f"{path} is not ONNX but {kind}"
             if kind

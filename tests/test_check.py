@@ -156,8 +156,6 @@ def test_bad_inputs_are_named(folder, monkeypatch, shapes, files, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.tflite", b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite model. Convert it: .*tf2onnx"),
-        ("renamed.onnx", b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
         ("m.pdmodel", b"\n\x04\x08\0\x10\0", "PaddlePaddle model. Convert it: paddle2onnx"),
         ("m.NB", b"\x02\0v2.10", "optimised for Paddle-Lite.*paddle2onnx"),
         ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

@@ -46,27 +46,39 @@ class GraphBuilder:
         self.constants: dict[str, Array] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._value_names, self._node_names = _Names(reserved), _Names(())
+        self._later_names: dict[str, str] = {}
         self._source = "model"
         self._node_count = self._weight_bytes = 0
 
     @contextmanager
-    def converting(self, op: str, name: str) -> Iterator[None]:
-        """Nodes that are added meanwhile are called `name`, `name#2`, ...; errors name it too."""
+    def named(self, name: str) -> Iterator[None]:
+        """Nodes that are added meanwhile are called `name`, `name#2`, and so on."""
         outer, self._source = self._source, name
         try:
             yield
+        finally:
+            self._source = outer
+
+    @contextmanager
+    def converting(self, op: str, name: str) -> Iterator[None]:
+        """The same, and errors name the file's node too."""
+        try:
+            with self.named(name):
+                yield
         except ModelError as error:
             raise type(error)(f"{op} node {name!r}: {error}") from None
         except _MISFITS as error:
             raise ModelError(
                 f"{op} node {name!r}: its inputs or attributes do not fit the op ({error})"
             ) from None
-        finally:
-            self._source = outer
 
     def fresh(self, name: str | None = None) -> str:
         """A name that no value has yet."""
         return self._value_names.take(name or self._source)
+
+    def rename(self, value: str, name: str) -> None:
+        """If a node makes `value`, it gets this fresh name when its graph ends. The first holds."""
+        self._later_names.setdefault(value, name)
 
     def constant(self, value: Any, name: str | None = None) -> str:
         """Python's floats become float32, and its whole numbers int64."""
@@ -131,7 +143,7 @@ class GraphBuilder:
             elif value != info.name:
                 name = self._node_names.take(info.name)
                 self._nodes.append(helper.make_node("Identity", [value], [info.name], name))
-        _rename(self._nodes, renamed)
+        _rename(self._nodes, {x: self._later_names.get(x, x) for x in made} | renamed)
         wanted, kept = {info.name for _, info in outputs}, []
         for node in reversed(self._nodes):
             if wanted.intersection(node.output):
