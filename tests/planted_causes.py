@@ -5,7 +5,10 @@ from faults import Fault
 
 def _macro(name, tests, definition):
     function = definition.partition("(")[0]
-    return Fault(name, tests, "", prelude=f"#undef {function}\n#define {definition}")
+    # NVIDIA defines half_exp as exp, which would spread the fault to a second built-in.
+    spared = f"#ifdef half_{function}\n#undef half_{function}\n"
+    spared += f"#define half_{function}(x) ({function})(x)\n#endif\n"
+    return Fault(name, tests, "", prelude=f"{spared}#undef {function}\n#define {definition}")
 
 
 def _ops(*names):
@@ -39,6 +42,21 @@ FAULTS = {
             "erf-does-not-build",
             f"function[erf-float or {_ops('Erf-fp32', 'Gelu-fp32-buffer')}",
             "erf(x) missing_erf(x)",
+        ),
+        _macro(
+            "log-is-too-small",
+            f"function[log-float or {_ops('Log-fp32', 'ReduceLogSum-fp32-buffer')}",
+            "log(x) (log(x) * 0.9999f)",
+        ),
+        _macro(
+            "sine-loses-its-sign",
+            f"function[sin-float or {_ops('Sin-fp32')}",
+            "sin(x) fabs(sin(x))",
+        ),
+        _macro(
+            "rint-rounds-ties-away",
+            f"function[rint-float or {_ops('Round-fp32', 'QuantizeLinear-fp32-buffer')}",
+            "rint(x) round(x)",
         ),
         Fault(
             "halves-are-rounded-down",

@@ -41,6 +41,8 @@ class Cures:
         """What else the cases fail of, with no change."""
         self._outcomes: dict[Cure, Outcome] = {}
         self._verified: dict[Cure, bool] = {}
+        self.unanswered = 0
+        """The tries that were given up, and so say nothing of a failure that is no hang."""
 
     def candidates(self) -> list[Workaround]:
         """None, unless the failure shows in a context such as the workarounds get."""
@@ -103,10 +105,10 @@ class Cures:
         return self._within(some[:half]) or self._within(some[half:])
 
     def _is_unmoved(self, outcome: Outcome) -> bool:
-        """A crash looks the same whatever leads to it, and a wrong result does not."""
+        """A crash or an error looks the same whatever leads to it, and a wrong result does not."""
         before = self._outcomes[()].failures[self._signature]
         now = outcome.failures.get(self._signature)
-        return now is not None and not now.fatal and now.detail == before.detail
+        return now is not None and not (now.fatal or now.error) and now.detail == before.detail
 
     def _with(self, cure: Cure) -> Outcome:
         if cure not in self._outcomes:
@@ -127,6 +129,7 @@ class Cures:
         for case in self._confirmed.cases:
             if (outcome := self._supervisor.run(change(case), 0, hangs)).fatal:
                 break
+        self.unanswered += not hangs and any(x.rule == HANG.name for x in outcome.failures)
         return outcome
 
 

@@ -64,7 +64,7 @@ def triage(
 ) -> Triaged:
     """No try starts once `seconds` have passed, and none but repro.c's own takes over a third.
 
-    Among a run's `leads` it is first placed, which may take as long again.
+    Among a run's `leads` it is first placed, for which it has `seconds` again.
     """
     with ExitStack() as stack:
         inquiry = _Inquiry(confirmed, supervisor, seconds, stack)
@@ -93,7 +93,9 @@ class _Inquiry:
 
     def place(self, name: str, leads: Leads) -> Triaged:
         placed = Placed()
-        with Supervisor(self._supervisor.listing, self._patience) as supervisor:
+        # Many substitutes at once are slow to build.
+        patience = self._patience if self._hangs else min(self._supervisor.timeout, self._seconds)
+        with Supervisor(self._supervisor.listing, patience) as supervisor:
             cures = Cures(self._confirmed, supervisor, self._seconds)
             try:
                 place(placed, self._confirmed, cures, leads.culprits())

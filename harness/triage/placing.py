@@ -44,6 +44,8 @@ def place(placed: Placed, confirmed: Confirmed, cures: Cures, suspects: Containe
             _Placer(placed, confirmed, cures).run(suspects)
     except OutOfTime:
         placed.rows.append(("Workarounds", "not all tried: time ran out"))
+    if cures.unanswered and not placed.placing.culprits:
+        placed.rows.append(("Workarounds", f"{cures.unanswered} of the tries took too long"))
 
 
 class _Placer:

@@ -236,10 +236,27 @@ def _with_wide_selectors(kernel: Kernel) -> Kernel:
             return node
         return replace(node, selector=apply("+", node.selector, Name(_ZERO.name)))
 
-    wide = rewritten(kernel, rewrite)
-    if wide == kernel or _ZERO in kernel.variables:
-        return wide
-    return replace(wide, variables=(_ZERO, *wide.variables))
+    return _using_zero(kernel, rewrite)
+
+
+def _with_wide_bounds(kernel: Kernel) -> Kernel:
+    """No compiler then knows that a loop's count is a remainder by a power of two."""
+
+    def rewrite(node: Any) -> Any:
+        match node:
+            case Loop(bound=Apply("%", (value, Constant() as modulus))):
+                unknown = apply("+", modulus, Convert(node.element, Name(_ZERO.name)))
+                return replace(node, bound=apply("%", value, unknown))
+        return node
+
+    return _using_zero(kernel, rewrite)
+
+
+def _using_zero(kernel: Kernel, rewrite: Callable[[Any], Any]) -> Kernel:
+    changed = rewritten(kernel, rewrite)
+    if changed == kernel or _ZERO in kernel.variables:
+        return changed
+    return replace(changed, variables=(_ZERO, *changed.variables))
 
 
 def _with_masks_for_select(kernel: Kernel) -> Kernel:
@@ -381,6 +398,7 @@ REWRITES: dict[str, Callable[[Kernel], Kernel]] = {
     "sub-group-size": _with_sub_groups_counted,
     "optimisation": _unoptimised,
     "narrow-selector": _with_wide_selectors,
+    "narrow-loop-count": _with_wide_bounds,
     "select-of-vectors": _with_masks_for_select,
     "uniform-loop-in-conditional": lambda k: _with_inner_loops_varying(k, If | Switch),
     "movable-global-id": _with_global_ids_in_variables,

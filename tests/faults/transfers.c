@@ -5,9 +5,26 @@
 #define WAITS cl_uint count, const cl_event *list, cl_event *event
 #define SAME count, list, event
 
+/* A shorter call must not be valid where the whole one is not: that would be a second fault. */
+typedef struct {
+    cl_mem root;
+    size_t start;
+    int fits;
+} range;
+
+static range range_of(cl_mem buffer, size_t offset, size_t size) {
+    size_t length = 0, origin = 0;
+    cl_mem parent = NULL;
+    right.clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof length, &length, NULL);
+    right.clGetMemObjectInfo(buffer, CL_MEM_OFFSET, sizeof origin, &origin, NULL);
+    right.clGetMemObjectInfo(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
+    return (range){parent ? parent : buffer, origin + offset,
+                   offset <= length && size <= length - offset};
+}
+
 static cl_int write_buffer(cl_command_queue queue, cl_mem to, cl_bool blocks, size_t offset,
                            size_t size, const void *host, WAITS) {
-    if (size > 16 && size % 16 == 12) size -= 4;
+    if (size > 16 && size % 16 == 12 && range_of(to, offset, size).fits) size -= 4;
     return right.clEnqueueWriteBuffer(queue, to, blocks, offset, size, host, SAME);
 }
 
@@ -20,13 +37,17 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem from, cl_bool blocks, s
 
 static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t start, size_t end,
                           size_t size, WAITS) {
-    if (size > 16 && size % 16 == 4) size -= 4;
+    if (size > 16 && size % 16 == 4) {
+        range a = range_of(from, start, size), b = range_of(to, end, size);
+        int apart = a.root != b.root || a.start + size <= b.start || b.start + size <= a.start;
+        if (a.fits && b.fits && apart) size -= 4;
+    }
     return right.clEnqueueCopyBuffer(queue, from, to, start, end, size, SAME);
 }
 
 static cl_int fill_buffer(cl_command_queue queue, cl_mem to, const void *pattern, size_t period,
                           size_t offset, size_t size, WAITS) {
-    if (period == 4 && size > 8 && size % 8 == 4) size -= 4;
+    if (period == 4 && size > 8 && size % 8 == 4 && range_of(to, offset, size).fits) size -= 4;
     return right.clEnqueueFillBuffer(queue, to, pattern, period, offset, size, SAME);
 }
 
