@@ -3,6 +3,7 @@
 import pytest
 
 from clproof.conformance.strategies import op_cases, variants
+from clproof.conformance.strategies.control_flow import control_flow_cases
 from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
 from clproof.conformance.strategies.simulated import simulated
@@ -17,6 +18,14 @@ from clproof.harness.run.unsupported import skip_if_unsupported
 def test_generated(prover: Prover, kind: str, precision: Precision, layout: Layout) -> None:
     skip_if_unsupported(prover, precision, layout)
     prover.search(graph_cases(precision, layout, chains=kind == "chains"), 35)
+
+
+@pytest.mark.own_engine
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_control_flow(prover: Prover, precision: Precision, layout: Layout) -> None:
+    skip_if_unsupported(prover, precision, layout)
+    prover.search(control_flow_cases(precision, layout), 12)
 
 
 @pytest.mark.own_engine

@@ -11,7 +11,7 @@ from clproof.conformance.strategies import STRATEGIES, variants
 from clproof.engine.ops import LAUNCHERS
 from clproof.harness.results.known import Defect, known_defects
 from clproof.harness.triage.blame import of_defect
-from clproof.reference.ops import OPS, shape
+from clproof.reference.ops import OPS, control_flow, shape
 
 _FAULTS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "engine_faults.py"))
 _SHORT_NAMES = {
@@ -139,7 +139,7 @@ _OPS = """\
 
 <!-- Written by docs/generate.py. -->
 
-These {count} ONNX ops run on the device, from opset 11 on. Each cell names the layouts in which the
+These {count} ONNX ops run on the device, from opset 7 on. Each cell names the layouts in which the
 op has a kernel. In `fp16-native`, *half* marks the ops that also compute in halves; the others
 carry halves to and from float with the device's own type. The last column lists the first input's
 types that the `ops` suite draws besides float and half.
@@ -148,7 +148,8 @@ types that the `ops` suite draws besides float and half.
 |---|---|---|---|---|
 {rows}
 
-{on_shapes} are answered when a plan is made.
+{on_shapes} are answered when a plan is made. [If, Loop and Scan](library.md#branches-and-loops) run
+their bodies on the device. Upsample becomes Resize, and Scatter becomes ScatterElements.
 
 These have no kernel, and run on the host if `fallback` allows it:
 
@@ -156,9 +157,9 @@ These have no kernel, and run on the host if `fallback` allows it:
 - Doubles, integer MatMul and Gemm, integer interpolation, and an integer to the power of a float.
 - Windows of more than three dimensions.
 
-An op that ONNX or the model defines as a function, such as Attention, RotaryEmbedding or
-SoftmaxCrossEntropyLoss, is expanded into these ops. Any other is refused by name, as is one whose
-definition needs If, Loop or Scan.
+An op that ONNX or the model defines as a function, such as Attention, LinearAttention,
+FlexAttention, RotaryEmbedding or HannWindow, is expanded into these ops. Any other is refused by
+name, and one message names them all. Sequences, optionals and strings are not implemented.
 """
 
 
@@ -172,11 +173,12 @@ def _row(op: str) -> str:
 
 
 def ops_page() -> str:
+    without_need = {*shape.OPS, *control_flow.OPS, "Scatter", "Upsample"}
     return _OPS.format(
         count=len(LAUNCHERS),
         rows="\n".join(map(_row, sorted(LAUNCHERS))),
         on_shapes=" and ".join(shape.OPS),
-        on_host=", ".join(sorted(OPS.keys() - LAUNCHERS.keys() - shape.OPS.keys())),
+        on_host=", ".join(sorted(OPS.keys() - LAUNCHERS.keys() - without_need)),
     )
 
 

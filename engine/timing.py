@@ -63,21 +63,26 @@ def timed(session: Session, feeds: Mapping[str, Array], warmup: int, repeats: in
         built_from_cache=builds.from_cache,
         tuning=session.tuning.seconds,
         runs=[there for there, _ in runs],
-        layers=[x for part in executor.last_run if isinstance(part, Plan) for x in _layers(part)],
+        layers=[
+            layer
+            for part, times in zip(executor.last_run, executor.times_run(), strict=True)
+            if isinstance(part, Plan)
+            for layer in _layers(part, times)
+        ],
         device_bytes=executor.device_bytes(),
         on_host=list(executor.on_host.values()),
         runs_with_link=[here for _, here in runs if runtime.device.via],
     )
 
 
-def _layers(plan: Plan) -> list[Layer]:
+def _layers(plan: Plan, times: int) -> list[Layer]:
     profiles = [plan.profile() for _ in range(_PROFILED_RUNS)]
     return [
         Layer(
             name=placement.nodes[0].name if placement.nodes else "",
             ops=[node.op for node in placement.nodes],
             kernels=list(placement.kernels),
-            seconds=float(np.median([profile[i][1] for profile in profiles])),
+            seconds=times * float(np.median([profile[i][1] for profile in profiles])),
         )
         for i, (placement, _) in enumerate(profiles[0])
     ]

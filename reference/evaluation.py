@@ -1,18 +1,21 @@
 """Run nodes and whole models on the reference."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from clproof.reference.arithmetic import Arithmetic, Memory
 from clproof.reference.dtypes import output_dtypes
-from clproof.reference.graph import Graph, Node
+from clproof.reference.graph import Body, Graph, Node
 from clproof.reference.interval import Interval, Values
 from clproof.reference.loading import Model, load
 from clproof.reference.ops import OPS, shape
+from clproof.reference.ops.control_flow import Iteration
 from clproof.reference.room import Room
 from clproof.reference.shapes import Array, DType
+
+Step: TypeAlias = Callable[[Node, Mapping[str, Array], Room], dict[str, Array]]
 
 
 def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -24,22 +27,59 @@ def evaluate(model: Model, feeds: Mapping[str, Array]) -> dict[str, Array]:
     return run_graph(load(model), feeds)
 
 
-def run_graph(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
+def run_graph(
+    graph: Graph, feeds: Mapping[str, Array], step: Step | None = None
+) -> dict[str, Array]:
+    """`step` stands in for `run_node`. It gets the nodes in If, Loop and Scan, and not those."""
     values = {**graph.constants, **graph.checked_feeds(feeds)}
-    last_reader = {name: node for node in graph.nodes for name in node.inputs}
-    room = Room()
-    for node in graph.nodes:
-        values |= run_node(node, values, room)
-        for name in node.inputs:
-            if last_reader[name] is node and name not in graph.outputs:
-                values.pop(name, None)
-                room.let_go(name)
+    _run_nodes(graph.nodes, values, graph.outputs, Room(), None, step or run_node)
     return graph.results(values)
+
+
+def _run_nodes(
+    nodes: Sequence[Node],
+    values: dict[str, Array],
+    outputs: Collection[str],
+    room: Room,
+    within: Iteration | None,
+    step: Step,
+) -> None:
+    last_reader = {name: node for node in nodes for name in node.inputs}
+    own = {name for node in nodes for name in node.outputs}
+    for node in nodes:
+        if OPS[node.op].nests:
+            values |= _run_nesting(node, values, room, within, step)
+        else:
+            values |= step(node, values, room)
+        for name in node.inputs:
+            if last_reader[name] is node and name not in outputs:
+                values.pop(name, None)
+                if name in own:
+                    room.let_go(name)
+
+
+def _run_nesting(
+    node: Node, values: Mapping[str, Array], room: Room, within: Iteration | None, step: Step
+) -> dict[str, Array]:
+    outer = {name: values[name] for name in node.inputs if name}
+
+    def run(body: Body, arguments: Sequence[Array], loop: Iteration | None) -> list[Array]:
+        inner = outer | dict(zip(body.inputs, arguments, strict=True))
+        _run_nodes(body.nodes, inner, body.outputs, room, loop, step)
+        for name in inner.keys() - outer.keys():
+            room.let_go(name)
+        return [inner[name] for name in body.outputs]
+
+    results = zip(node.outputs, OPS[node.op].compute(node, outer, run, within), strict=True)
+    room.hold(outputs := {name: y for name, y in results if name})
+    return outputs
 
 
 def run_node(node: Node, values: Mapping[str, Array], room: Room | None = None) -> dict[str, Array]:
     """The node's outputs by name, with its inputs taken from `values`. They are held in `room`."""
     inputs, room = [values[name] if name else None for name in node.inputs], room or Room()
+    if OPS[node.op].nests:
+        return _run_nesting(node, values, room, None, run_node)
     if node.op in shape.OPS:
         # Converted to float64, they would take room for nothing.
         inputs = [np.broadcast_to(np.uint8(0), values[name].shape) for name in node.inputs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,19 @@ class Node:
 
     def __str__(self) -> str:
         return f"{self.op} node {self.name!r}"
+
+    @property
+    def bodies(self) -> dict[str, "Body"]:
+        return {name: x for name, x in self.attributes.items() if isinstance(x, Body)}
+
+    def capturing(self) -> "Node":
+        """With all that its bodies read from outside as further inputs."""
+        inputs = list(self.inputs)
+        for body in self.bodies.values():
+            own = {"", *body.inputs, *(name for node in body.nodes for name in node.outputs)}
+            read = (*(name for node in body.nodes for name in node.inputs), *body.outputs)
+            inputs += dict.fromkeys(name for name in read if name not in own)
+        return replace(self, inputs=tuple(inputs))
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -58,6 +71,17 @@ class InputType:
                     f"input {name!r} has shape {format_shape(array.shape)}; "
                     f"the model expects {format_shape(self.dims)}"
                 )
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A graph in a node. Its names are the model's only ones, and its constants are the model's."""
+
+    inputs: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+    types: tuple[InputType | None, ...]
+    """Of the outputs, where they are declared."""
 
 
 @dataclass(frozen=True)

@@ -1,62 +1,123 @@
 """Read an ONNX model into a `Graph`, checking it and normalising old opsets once."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import checker, defs, helper, numpy_helper
+from onnx import checker, defs, helper, numpy_helper, shape_inference
 
 from clproof.reference.errors import ModelError, UnsupportedError, require
 from clproof.reference.expansion import DEFAULT_DOMAINS, expanded, refuse_other_domains
 from clproof.reference.files import read_file
-from clproof.reference.graph import Graph, InputType, Node
+from clproof.reference.graph import Body, Graph, InputType, Node
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, limited
+from clproof.reference.subgraphs import all_nodes, name_of, subgraphs
 
 Model: TypeAlias = str | os.PathLike[str] | onnx.ModelProto
 
-OLDEST_OPSET = 11
+OLDEST_OPSET = 7
+_CAST_LIKE = 15
+_OTHER_FLOATS = {onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE}
 
 
 def read(model: Model) -> onnx.ModelProto:
-    """The model with its weights, in terms of the ops that clproof implements."""
+    """The model with its weights, in order, and in terms of the ops that clproof implements."""
     proto = model if isinstance(model, onnx.ModelProto) else read_file(Path(model))
     require(proto.graph.output, "the model has no outputs")
-    return expanded(proto, _opset(proto))
+    _opset(proto)
+    return expanded(proto)
 
 
 def load(model: Model) -> Graph:
     proto = read(model)
-    opset = _opset(proto)
-    constants = {tensor.name: _array(tensor) for tensor in proto.graph.initializer}
-    constants |= {sparse.values.name: _dense(sparse) for sparse in proto.graph.sparse_initializer}
-    inputs = {v.name: _input_type(v) for v in proto.graph.input if v.name not in constants}
+    if any(map(_stacks_without_a_type, all_nodes(proto.graph.node))):
+        with suppress(checker.ValidationError, shape_inference.InferenceError):
+            proto = shape_inference.infer_shapes(proto)
+    loader = _Loader(proto)
+    body = loader.body(proto.graph)
+    inputs = {v.name: _input_type(v) for v in proto.graph.input if v.name not in loader.constants}
+    return Graph(inputs, loader.constants, body.nodes, body.outputs)
 
-    nodes, defined = [], {"", *constants, *inputs}
-    for raw in proto.graph.node:
-        node = _node(raw, opset)
-        for name in node.inputs:
-            require(
-                name in defined,
-                f"{node} reads {name!r} before anything has made it: "
-                "the graph is cyclic, out of order or incomplete",
-            )
-        for name in filter(None, node.outputs):
-            require(name not in defined, f"{node} makes {name!r}, which already exists")
-            defined.add(name)
-        if node.op == "Constant":
-            constants[node.outputs[0]] = _constant(node)
-        else:
-            nodes.append(_normalised(node, constants))
 
-    outputs = tuple(value.name for value in proto.graph.output)
-    for name in outputs:
-        require(name and name in defined, f"nothing makes the model's output {name!r}")
-    return Graph(inputs, constants, _needed(nodes, outputs), outputs)
+class _Loader:
+    """Gathers the constants of all of a model's graphs."""
+
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        self._proto, self._opset = proto, _opset(proto)
+        self.constants: dict[str, Array] = {}
+
+    def body(self, graph: onnx.GraphProto) -> Body:
+        constants = self.constants
+        constants |= {tensor.name: _array(tensor) for tensor in graph.initializer}
+        constants |= {sparse.values.name: _dense(sparse) for sparse in graph.sparse_initializer}
+        inputs, nodes = tuple(v.name for v in graph.input if v.name not in constants), []
+        for raw in graph.node:
+            node = _node(raw, self._opset)
+            if node.op == "Constant":
+                constants[node.outputs[0]] = _constant(node)
+            elif OPS[node.op].nests:
+                bodies = {a.name: self.body(a.g) for a in raw.attribute if a.HasField("g")}
+                (node,) = self._normalised(replace(node, attributes={**node.attributes, **bodies}))
+                nodes.append(node.capturing())
+            else:
+                nodes += self._normalised(node)
+        outputs = tuple(value.name for value in graph.output)
+        require(all(outputs), f"graph {graph.name!r} has an output without a name")
+        types = tuple(_input_type(y) if _has_type(y) else None for y in graph.output)
+        return Body(inputs, _needed(nodes, outputs), outputs, types)
+
+    def _normalised(self, node: Node) -> list[Node]:
+        """A node of an old opset in the newest form, after any nodes that this form needs."""
+        op, old = OPS[node.op], node
+        with node.named_in_errors():
+            node = op.upgrade(node) if op.upgrade else node
+        inputs, attributes, casts = dict(enumerate(node.inputs)), dict(node.attributes), []
+        for attribute in sorted(op.moved.keys() & attributes.keys()):
+            value, position = np.array(attributes.pop(attribute)), op.moved[attribute]
+            whole = value.dtype.kind != "f" or not value.size
+            inputs[position] = name = f"{node.outputs[0]}\0{attribute}"
+            if position not in op.static and self._has_other_floats:
+                # It must have the type of the first input, which only a run can tell.
+                name, defaults = f"{name} as float", default_attributes("CastLike", _CAST_LIKE)
+                wiring = (name, node.inputs[0]), (inputs[position],)
+                casts.append(Node("CastLike", node.name, _CAST_LIKE, *wiring, defaults))
+            self.constants[name] = value.astype(np.int64 if whole else np.float32)
+        if len(attributes) == len(node.attributes) and node.op == old.op:
+            return [node]
+        names = tuple(inputs.get(position, "") for position in range(max(inputs) + 1))
+        newest = defs.get_schema(node.op).since_version
+        if node.op != old.op:
+            attributes = default_attributes(node.op, newest) | attributes
+        return [*casts, replace(node, inputs=names, attributes=attributes, version=newest)]
+
+    @cached_property
+    def _has_other_floats(self) -> bool:
+        """Whether any value of the model may be a half or a double."""
+        attributes = [a for node in all_nodes(self._proto.graph.node) for a in node.attribute]
+        graphs = [self._proto.graph, *(attribute.g for attribute in attributes)]
+        types = {a.i if a.name in ("to", "dtype") else a.t.data_type for a in attributes}
+        types |= {x.type.tensor_type.elem_type for graph in graphs for x in graph.input}
+        types |= {tensor.data_type for graph in graphs for tensor in graph.initializer}
+        return bool(types & _OTHER_FLOATS)
+
+
+def _has_type(value: onnx.ValueInfoProto) -> bool:
+    return value.type.tensor_type.elem_type in helper.get_all_tensor_dtypes()
+
+
+def _stacks_without_a_type(node: onnx.NodeProto) -> bool:
+    """A loop that never runs must still give its scan outputs a type."""
+    if node.op_type not in ("Loop", "Scan"):
+        return False
+    scanned = sum(a.i for a in node.attribute if a.name == "num_scan_inputs")
+    carried = len(node.input) - (scanned or 1)
+    return not all(_has_type(y) for graph in subgraphs(node) for y in graph.output[carried:])
 
 
 def _opset(proto: onnx.ModelProto) -> int:
@@ -78,7 +139,7 @@ def _opset(proto: onnx.ModelProto) -> int:
 
 
 def _node(raw: onnx.NodeProto, opset: int) -> Node:
-    name = raw.name or next(iter(raw.output), "")
+    name = name_of(raw)
     context = checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION
     # The checker refuses a version that ONNX has since replaced, though models still hold it.
@@ -86,7 +147,7 @@ def _node(raw: onnx.NodeProto, opset: int) -> Node:
     checked_as = defs.onnx_opset_version() if replaced else opset
     context.opset_imports = dict.fromkeys(DEFAULT_DOMAINS, checked_as)
     try:
-        checker.check_node(raw, context)
+        checker.check_node(_without_bodies(raw), context)
     except checker.ValidationError as error:
         raise ModelError(f"{raw.op_type} node {name!r}: {str(error).splitlines()[0]}") from None
     version, defaults = _schema(raw.op_type, opset)
@@ -94,11 +155,21 @@ def _node(raw: onnx.NodeProto, opset: int) -> Node:
     return Node(raw.op_type, name, version, tuple(raw.input), tuple(raw.output), defaults | given)
 
 
+def _without_bodies(raw: onnx.NodeProto) -> onnx.NodeProto:
+    """The checker knows no name from outside a graph. The nodes in it are checked in their turn."""
+    if not subgraphs(raw):
+        return raw
+    bare, empty = helper.make_node(raw.op_type, raw.input, raw.output), onnx.GraphProto(name="g")
+    for a in raw.attribute:
+        bare.attribute.append(helper.make_attribute(a.name, empty) if a.HasField("g") else a)
+    return bare
+
+
 @cache
 def _schema(op: str, opset: int) -> tuple[int, dict[str, Any]]:
     """The version of `op` in `opset`, and its attributes' defaults."""
     version = defs.get_schema(op, opset).since_version
-    if opset < OLDEST_OPSET and op != "Constant" and version != _schema(op, OLDEST_OPSET)[0]:
+    if opset < OLDEST_OPSET and version != _schema(op, OLDEST_OPSET)[0]:
         raise UnsupportedError(
             f"{op} of opset {opset} is too old; convert the model to opset {OLDEST_OPSET} or later"
         )
@@ -170,24 +241,6 @@ def _input_type(value: onnx.ValueInfoProto) -> InputType:
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     names = tuple(dim.dim_param for dim in tensor.shape.dim)
     return InputType(dtype, dims if tensor.HasField("shape") else None, names)
-
-
-def _normalised(node: Node, constants: dict[str, Array]) -> Node:
-    """Rewrite a node of an old opset in the newest form; `constants` may gain an entry."""
-    op = OPS[node.op]
-    with node.named_in_errors():
-        node = op.upgrade(node) if op.upgrade else node
-    inputs, attributes = dict(enumerate(node.inputs)), dict(node.attributes)
-    for attribute in op.moved.keys() & attributes.keys():
-        value = np.array(attributes.pop(attribute))
-        whole = value.dtype.kind != "f" or not value.size
-        inputs[op.moved[attribute]] = name = f"{node.outputs[0]}\0{attribute}"
-        constants[name] = value.astype(np.int64 if whole else np.float32)
-    if len(attributes) == len(node.attributes):
-        return node
-    names = tuple(inputs.get(position, "") for position in range(max(inputs) + 1))
-    newest = defs.get_schema(node.op).since_version
-    return replace(node, inputs=names, attributes=attributes, version=newest)
 
 
 def _needed(nodes: list[Node], outputs: tuple[str, ...]) -> tuple[Node, ...]:

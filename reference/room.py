@@ -13,7 +13,7 @@ FEW_BYTES = 64 << 20
 # A node reads its inputs as float64, and makes its result and about one more such array.
 _BYTES_TO_READ, _BYTES_TO_MAKE = 8, 16
 # Folding may dequantise and transpose every weight, in several steps, and make masks and tables.
-_FOLDED_ELEMENTS, _FOLDED_FOR_A_WEIGHT = 1 << 27, 16
+_FOLDED_ELEMENTS, _FOLDED_FOR_A_WEIGHT = 1 << 28, 16
 
 
 class Room:

@@ -80,6 +80,7 @@ def resize_taps(
     antialias: int,
     keep_aspect_ratio_policy: str,
     axes: list[int] | None = None,
+    ceil_when_shrinking: bool = False,
 ) -> list[Taps]:
     """The taps of each axis of a tensor of `shape`."""
     require_choice("mode", mode, ("nearest", "linear", "cubic"))
@@ -97,7 +98,8 @@ def resize_taps(
             continue
         centres = [COORDINATES[coordinate_transformation_mode](x, axis) for x in range(axis.new)]
         if mode == "nearest":
-            indices = np.array([ROUNDINGS[nearest_mode](x) for x in centres], int).reshape(-1, 1)
+            nearest = ceil if ceil_when_shrinking and axis.scale < 1 else ROUNDINGS[nearest_mode]
+            indices = np.array([nearest(x) for x in centres], int).reshape(-1, 1)
             weights = np.ones(indices.shape)
         else:
             squeeze = min(float(axis.scale), 1.0) if antialias and axis.new else 1.0

@@ -153,6 +153,10 @@ def ocr_model(name):
     return _from_package_index("rapidocr-onnxruntime==1.4.4", member, "--ignore-requires-python")
 
 
+def voice_activity_model():
+    return _from_package_index("silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
+
+
 def picture_of_text(height, width, text="Trust, but verify 2026"):
     """A model's input, and the box that the text lies in."""
     image = Image.new("RGB", (width, height), "white")

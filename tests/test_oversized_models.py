@@ -82,7 +82,7 @@ def test_a_function_that_calls_itself_is_refused():
 
 @pytest.mark.parametrize("shape", ["shape", "computed"])
 def test_what_is_computed_from_constants_or_shapes_has_a_limit(shape, monkeypatch):
-    with pytest.raises(UnsupportedError, match="constants and shapes alone passes 134,217,7"):
+    with pytest.raises(UnsupportedError, match="constants and shapes alone passes 268,435,4"):
         Session(_filled(2**30, shape=shape)).run(ONE)
     monkeypatch.setattr(room, "_FOLDED_ELEMENTS", 1000)
     assert Session(_filled(100, 3, shape)).run(ONE)["y"].tolist() == [1]

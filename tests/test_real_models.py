@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from clproof.conformance.test_models import MODELS
 from clproof.engine import Session
 from clproof.reference import evaluate
-from support import go_without, ocr_model, picture_of_text
+from support import go_without, ocr_model, picture_of_text, voice_activity_model
 
 TEXT = "Trust, but verify 2026"
 
@@ -88,6 +88,20 @@ def test_the_ocr_classifier_tells_upside_down_text():
     (got,) = Session(path, fallback=False).run(feeds).values()
     np.testing.assert_allclose(got, _onnxruntime(path, feeds), rtol=0, atol=1e-4)
     assert got.argmax(1).tolist() == [0, 1]
+
+
+def test_the_voice_activity_model_matches_onnxruntime_in_both_its_branches():
+    path, random = voice_activity_model(), np.random.default_rng(0)
+    peer = onnxruntime.InferenceSession(path)
+    with Session(path, fallback=False) as session:
+        for rate, samples in ((16000, 576), (8000, 288)):
+            ours = theirs = np.zeros((2, 2, 128), np.float32)
+            for x in 0.3 * random.standard_normal((4, 2, samples), np.float32):
+                feeds = {"input": x, "sr": np.array(rate)}
+                got, ours = session.run(feeds | {"state": ours}).values()
+                expected, theirs = peer.run(None, feeds | {"state": theirs})
+                np.testing.assert_allclose(got, expected, rtol=0, atol=1e-5)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
 
 
 def _published(name):

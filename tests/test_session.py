@@ -210,7 +210,7 @@ _CYCLE = [make_node("Relu", ["b"], ["a"]), make_node("Relu", ["a"], ["b"])]
     [
         (_one("NoSuchOp", [1]), "does not implement these ops: NoSuchOp"),
         (_one("Relu", [1], opset=999), "opset 999"),
-        (_one("Clip", [1], opset=6), "Clip of opset 6 is too old"),
+        (_one("Add", [1], [1], opset=6), "Add of opset 6 is too old"),
         (_one("Relu", [1], alpha=1.0), "Unrecognized attribute: alpha"),
         (model_of(_CYCLE, {}, ["b"]), "cyclic"),
         (_one("Add", [2], [3]), "Add node 'y': shapes 2 and 3 do not broadcast"),

@@ -14,6 +14,7 @@ from clproof.engine.memory.guards import Guarding
 from clproof.engine.memory.storage import FLOAT, Layout, Precision
 from clproof.harness.cases.graph import GraphCase
 from clproof.reference.shapes import Array, Shape
+from clproof.reference.subgraphs import all_nodes
 
 _MAX_CHANNELS = 20
 _ACTIVATIONS = ("Relu", "Sigmoid", "HardSwish", "HardSigmoid", "LeakyRelu", "Tanh", "Erf", "Elu")
@@ -31,13 +32,16 @@ class GraphDrawer:
     def __init__(self, d: Drawer) -> None:
         self.d = d
         self.nodes: list[onnx.NodeProto] = []
+        self.count = 0
+        """Of all nodes so far, those in other nodes too."""
         self.constants: dict[str, Array] = {}
         self.fed: dict[str, Shape] = {}
         """The inputs besides x."""
         self.values = [Value("x", d.length(_MAX_CHANNELS // 2))]
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{op.lower()}{len(self.nodes)}"
+        name = f"{op.lower()}{self.count}"
+        self.count += 1
         self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
         return name
 
@@ -200,6 +204,7 @@ _LINKS: list[_Layer] = [activation, arithmetic, arithmetic, clip, batch_normaliz
 _HEADS: list[_Layer] = [activation, conv, conv, upsampling, dense, residual]
 _LAYERS: list[_Layer] = [*_LINKS, conv, pool, upsampling, gate, concat, dense, detour, detour]
 _LAYERS += [layer_norm, residual]
+KEEPING_SHAPES: list[_Layer] = [*_LINKS, residual, residual, gate, detour]
 
 
 @st.composite
@@ -210,7 +215,14 @@ def graph_cases(draw: st.DrawFn, precision: Precision, layout: Layout, chains: b
     for number in range(d.integer(1, 9)):
         x = g.values[-1] if chains or not d.rarely(3) else d.one_of(g.values)
         g.values.append(d.one_of(_LAYERS if not chains else _LINKS if number else _HEADS)(g, x))
-    outputs = [g.values[-1].name, *(v.name for v in g.values[:-1] if d.rarely(6 if chains else 3))]
+    return as_case(g, precision, layout, one_output_in=6 if chains else 3, runs=[1, 2, 2, 2, 5])
+
+
+def as_case(
+    g: GraphDrawer, precision: Precision, layout: Layout, one_output_in: int, runs: list[int]
+) -> GraphCase:
+    d = g.d
+    outputs = [g.values[-1].name, *(v.name for v in g.values[:-1] if d.rarely(one_output_in))]
     shapes: dict[str, Any] = {"x": ("n", g.values[0].channels, "h", "w"), **g.fed}
     graph = helper.make_graph(
         g.nodes,
@@ -222,19 +234,21 @@ def graph_cases(draw: st.DrawFn, precision: Precision, layout: Layout, chains: b
     opsets = [helper.make_opsetid("", NEWEST_OPSET)]
     return GraphCase.of(
         helper.make_model(graph, opset_imports=opsets, ir_version=10),
-        *({n: d.tensor(s) for n, s in (shapes | {"x": x}).items()} for x in _series(g)),
+        *({n: d.tensor(s) for n, s in (shapes | {"x": x}).items()} for x in _series(g, runs)),
         precision=precision,
         layout=layout,
         fusion=not d.rarely(),
         guarding=d.one_of(get_args(Guarding)) if d.rarely(3) else None,
-        on_host=tuple(node.name for node in g.nodes if d.rarely(12)) if d.rarely(3) else (),
+        on_host=tuple(node.name for node in all_nodes(g.nodes) if d.rarely(12))
+        if d.rarely(3)
+        else (),
     )
 
 
-def _series(g: GraphDrawer) -> list[Shape]:
+def _series(g: GraphDrawer, runs: list[int]) -> list[Shape]:
     """It may return to its first shape, also after more others than a session keeps plans for."""
     d, channels = g.d, g.values[0].channels
-    count = d.one_of([1, 2, 2, 2, 5])
+    count = d.one_of(runs)
     shapes: list[Shape] = [
         (d.integer(1, 2), channels, d.length(9), d.length(9)) for _ in range(count)
     ]

@@ -1,16 +1,18 @@
 """Run a graph stage by stage, with a plan for each set of shapes."""
 
+from collections import ChainMap, Counter
 from collections.abc import Callable, Hashable, Mapping
 from typing import cast
 
 from clproof.engine.launch.runtime import Runtime
-from clproof.engine.memory.allocator import Allocator
+from clproof.engine.memory.allocator import Allocator, Slot
 from clproof.engine.planning.boundary import checked_feeds, results
+from clproof.engine.planning.jumps import Jump, Loops, Role
 from clproof.engine.planning.options import Options
 from clproof.engine.planning.plan import Observer, Plan, Weights
 from clproof.engine.planning.planner import plan_stage
 from clproof.engine.planning.schedule import Schedule
-from clproof.engine.planning.stage import Placement, Snapshot, Stage
+from clproof.engine.planning.stage import STEERS, Placement, Snapshot, Stage
 from clproof.engine.umat.tensor import Tensor, Value, as_array
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
@@ -35,7 +37,8 @@ class Executor:
         self.graph = self.schedule.graph
         self.on_host: dict[Node, str] = {}
         """The nodes that ran on the reference, with the reason."""
-        self.last_run: list[Plan | Node] = []
+        self._last_run: dict[tuple[int, bool], Plan | Node] = {}
+        self._times: Counter[tuple[int, bool]] = Counter()
         self.admit: Callable[[Stage], None] = lambda stage: None
         """Is shown each new plan's stage before it runs, and may refuse it."""
         self._runtime, self._allocator, self._fallback = runtime, allocator, fallback
@@ -43,6 +46,15 @@ class Executor:
         self._weights: Weights = {}
         made = {name for node in self.graph.nodes for name in node.outputs}
         self._inner = made - {*self.graph.outputs, *self.schedule.deciding}
+
+    @property
+    def last_run(self) -> list[Plan | Node]:
+        """Its plans, and its nodes on the host. Of a loop, those of the last iteration."""
+        return list(self._last_run.values())
+
+    def times_run(self) -> list[int]:
+        """How often the last run came to each of those."""
+        return list(self._times.values())
 
     def run(
         self,
@@ -66,18 +78,25 @@ class Executor:
         """The outputs that `keep` names stay on the device, as does what passes between stages."""
         graph, position, last_use = self.graph, 0, self.schedule.last_use
         values = checked_feeds(graph, feeds, pool := self._allocator.pool)
-        self.last_run = []
+        self._last_run, self._times = {}, Counter()
         pool.reopen()
+        loops, sent = Loops(as_array), dict[int, tuple[Plan, dict[Slot, Value]]]()
         while position < len(graph.nodes):
+            if isinstance(node := graph.nodes[position], Jump) and node.op != "If":
+                position, values = self._iterate(node, position, values, loops, observe)
+                continue
             plan = self._plan(position, values, keep)
             stage = plan.stage
             if stage.refusal and not self._fallback:
                 raise type(stage.refusal)(f"{stage.refusal}, and fallback is off")
-            values |= plan.run(values, observe, behind)
-            self.last_run.append(plan)
+            if loops and (position not in sent or sent[position][0] is not plan):
+                sent[position] = plan, {}
+            values |= plan.run(values, observe, behind, sent[position][1] if loops else None)
+            self._note(position, plan)
             position = stage.stop
             if stage.refusal:
                 values |= self._fall_back(graph.nodes[position], values, stage.refusal, observe)
+                self._note(position, graph.nodes[position])
                 position += 1
             values = {name: value for name, value in values.items() if last_use[name] >= position}
         outputs = results(graph, values, keep, pool)
@@ -99,6 +118,30 @@ class Executor:
             self._allocator.release(self._weights.popitem()[1])
         self._allocator.pool.close()
 
+    def _note(self, position: int, part: Plan | Node) -> None:
+        self._last_run[key := (position, isinstance(part, Plan))] = part
+        self._times[key] += 1
+
+    def _iterate(
+        self,
+        jump: Jump,
+        position: int,
+        values: dict[str, Value],
+        loops: Loops,
+        observe: Observer | None,
+    ) -> tuple[int, dict[str, Value]]:
+        """Begin a loop's next iteration, or end it. Gives the position and the values by then."""
+        with jump.named_in_errors():
+            again = loops.arrive(jump, ChainMap(values, self.graph.constants)).goes_on()  # type: ignore[arg-type]
+            made = loops.leave(jump, again)
+        if observe:
+            placement = Placement((jump,), "host", STEERS, enters="body" * again)
+            observe(Snapshot(placement, {}, {} if again else made))
+        following = self.schedule.jumps[jump.source, Role.ENTER if again else Role.REPEAT] + 1
+        last_use, first = self.schedule.last_use, max(position + 0.5, following)
+        live = {name: x for name, x in values.items() if last_use[name] >= first}
+        return following, live | {n: x for n, x in made.items() if last_use[n] >= following}
+
     def _fall_back(
         self, node: Node, values: dict[str, Value], refusal: Exception, observe: Observer | None
     ) -> dict[str, Array]:
@@ -106,7 +149,6 @@ class Executor:
         known = {**self.graph.constants, **read}
         outputs = run_node(node, known)
         self.on_host[node] = str(refusal)
-        self.last_run.append(node)
         if observe:
             placement = Placement((node,), "host", str(refusal).removeprefix(f"{node}: "))
             observe(Snapshot(placement, {n: known[n] for n in node.inputs if n}, outputs))
@@ -118,9 +160,9 @@ class Executor:
         for name, x in values.items():
             if name in self.schedule.deciding:
                 values[name] = x = as_array(x)
-                given.append((name, x.shape, x.tobytes(), False))
+                given.append((name, x.shape, x.dtype, x.tobytes(), False))
             else:
-                given.append((name, x.shape, b"", isinstance(x, Tensor)))
+                given.append((name, x.shape, x.dtype, b"", isinstance(x, Tensor)))
         key = frozenset(given), keep
         plans = self._plans.setdefault(position, {})
         if (plan := plans.pop(key, None)) is None:

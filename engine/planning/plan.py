@@ -53,10 +53,17 @@ class Plan:
         values: Mapping[str, Value],
         observe: Observer | None = None,
         behind: Callable[[], object] | None = None,
+        sent: dict[Slot, Value] | None = None,
     ) -> dict[str, Value]:
-        """`behind` makes calls that share the batch of the last reads. It may release the plan."""
+        """`behind` makes calls that share the batch of the last reads. It may release the plan.
+
+        `sent` has what each slot still holds, so that a loop sends only what has changed.
+        """
+        sent = {} if sent is None else sent
         for name, slot in self._feeds:
-            self._feed(slot, values[name])
+            if sent.get(slot) is not values[name]:
+                self._feed(slot, values[name])
+                sent[slot] = values[name]
         if observe:
             self._run_observed(values, observe)
         with self._driver.batch():

@@ -16,10 +16,11 @@ from clproof.engine.memory.allocator import Slot
 from clproof.engine.memory.storage import FLOAT, HALF, storage_type
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.ops.image import IMAGE_OPS
+from clproof.engine.planning.jumps import Jump, Role
 from clproof.engine.planning.layer_norm import SPELLING, as_one_node
 from clproof.engine.planning.options import Options
 from clproof.engine.planning.schedule import Schedule, static_inputs
-from clproof.engine.planning.stage import Group, Placement, Stage
+from clproof.engine.planning.stage import STEERS, Group, Placement, Stage
 from clproof.engine.support.errors import TooLargeError
 from clproof.engine.umat.tensor import Tensor, Value
 from clproof.reference import UnsupportedError
@@ -28,6 +29,7 @@ from clproof.reference.errors import NoRoomError
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import InputType, Node
 from clproof.reference.ops import OPS
+from clproof.reference.ops.control_flow import BRANCHES, branch_taken
 from clproof.reference.room import FoldingRoom
 from clproof.reference.shapes import Array, DType
 
@@ -77,6 +79,11 @@ class _Planner:
                 node = nodes[stage.stop]
                 if any(name in self._made for name in static_inputs(node)):
                     break
+                if isinstance(node, Jump):
+                    if node.op != "If":
+                        break
+                    stage.stop = self._branch(node) + 1
+                    continue
                 try:
                     stage.groups.append(self._group(node))
                     stage.stop += len(stage.groups[-1].placement.nodes)
@@ -102,6 +109,17 @@ class _Planner:
             while len(self._forms) > forms:
                 self._forms.popitem()
             raise
+
+    def _branch(self, jump: Jump) -> int:
+        """The position behind which the plan goes on."""
+        if jump.role is not Role.TEST:
+            return self._schedule.jumps[jump.source, Role.JOIN]
+        condition = self._host[name := jump.inputs[0]]
+        with jump.named_in_errors():
+            branch = branch_taken(condition)
+        placement = Placement((jump,), "host", STEERS, enters=branch)
+        self._stage.groups.append(Group(placement, {name: condition}, {}, []))
+        return self._schedule.jumps[jump.source, Role.TEST if branch == BRANCHES[0] else Role.SKIP]
 
     def _group(self, node: Node) -> Group:
         if node in self._schedule.on_shapes:

@@ -1,31 +1,42 @@
 """What can be settled about a graph before any shape is known."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from math import inf
 
 from clproof.engine.launch.epilogue import HEADS, LINKS
+from clproof.engine.planning.jumps import Jump, Merge, Role, laid_out, may_fold
+from clproof.reference import ModelError
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
 from clproof.reference.ops import OPS, shape
-from clproof.reference.room import FoldingRoom
+from clproof.reference.room import FoldingRoom, Room
+from clproof.reference.shapes import Array
 
 # The time to choose among a chain's beginnings grows with the square of its length.
 _MAX_LINKS = 24
 
 
 class Schedule:
-    """`graph` has its constants folded, and each fusable node straight after the one it follows."""
+    """`graph` has its constants folded, and each fusable node straight after the one it follows.
+
+    It is `laid_out`, so it has jumps in place of If, Loop and Scan.
+    """
 
     def __init__(self, graph: Graph) -> None:
         constants, nodes = dict(graph.constants), []
         self.folded: list[Node] = []
-        room, last_reader = FoldingRoom(constants), {x: n for n in graph.nodes for x in n.inputs}
+        row, outermost = list(laid_out(graph.nodes)), set(graph.nodes)
+        room, last_reader = FoldingRoom(constants), {x: n for n in row for x in n.inputs}
         kept_inputs = set(graph.outputs)
-        for node in graph.nodes:
-            if _follows_from(node, constants):
-                constants |= run_node(node, constants, room)
+        for node in row:
+            if _follows_from(node, constants) and (
+                results := _folded(node, constants, node in outermost, room)
+            ):
+                constants |= results
                 self.folded.append(node)
                 for name in set(node.inputs) - kept_inputs:
                     if last_reader[name] is node:
@@ -34,7 +45,9 @@ class Schedule:
             else:
                 kept_inputs.update(node.inputs)
                 nodes.append(node)
-        self.links = _links(nodes)
+        self.links: dict[Node, list[Node]] = {}
+        for _, between_jumps in groupby(nodes, lambda node: isinstance(node, Jump)):
+            self.links |= _links(list(between_jumps))
         hoisted = {link for links in self.links.values() for link in links}
         ordered: list[Node] = []
         for node in nodes:
@@ -47,19 +60,45 @@ class Schedule:
         self.last_use: dict[str, float] = defaultdict(lambda: -1)
         """The position of each value's last reader; infinite for an output."""
         self.last_use |= {name: i for i, node in enumerate(ordered) for name in node.inputs}
+        self.jumps = {(x.source, x.role): i for i, x in enumerate(ordered) if isinstance(x, Jump)}
+        """The position of each."""
+        self._keep_through_loops(ordered)
         self.last_use |= dict.fromkeys(graph.outputs, inf)
         kept = {name: array for name, array in constants.items() if name in self.last_use}
         self.graph = replace(graph, constants=kept, nodes=tuple(ordered))
 
         self.on_shapes: set[Node] = set()
         """The nodes that depend only on shapes and constants, which the planner computes."""
-        known = set(constants)
+        known, by_data = set(constants), set[str]()
         for node in ordered:
-            if node.op in shape.OPS or _follows_from(node, known):
+            merges = isinstance(node, Merge) and node.inputs[0] in known
+            if node.op in shape.OPS or merges or _follows_from(node, known):
                 self.on_shapes.add(node)
-                known.update(node.outputs)
+                known.update(name for name in node.outputs if name not in by_data)
+            elif isinstance(node, Merge):
+                # Whatever the other branch gives.
+                by_data.update(node.outputs)
+                known.difference_update(node.outputs)
         self.deciding = known | {name for node in ordered for name in static_inputs(node)}
         """The values whose elements, and not only shapes, a plan depends on."""
+
+    def _keep_through_loops(self, nodes: Sequence[Node]) -> None:
+        """What a body reads from outside must outlive the jump back to its start."""
+        for (source, role), end in self.jumps.items():
+            if role is Role.REPEAT:
+                inside = nodes[self.jumps[source, Role.ENTER] + 1 : end + 1]
+                own = {name for node in inside for name in node.outputs}
+                for name in {name for node in inside for name in node.inputs} - own:
+                    self.last_use[name] = max(self.last_use[name], end + 0.5)
+
+
+def _folded(
+    node: Node, constants: Mapping[str, Array], sure_to_run: bool, room: Room
+) -> dict[str, Array]:
+    """The node's results; or none if it fails in a body, which a run may never enter."""
+    with suppress(*[] if sure_to_run else [ModelError]):
+        return run_node(node, constants, room)
+    return {}
 
 
 def static_inputs(node: Node) -> list[str]:
@@ -67,7 +106,7 @@ def static_inputs(node: Node) -> list[str]:
 
 
 def _follows_from(node: Node, known: Container[str]) -> bool:
-    return not OPS[node.op].varies and all(name in known for name in filter(None, node.inputs))
+    return may_fold(node) and all(name in known for name in filter(None, node.inputs))
 
 
 def _links(nodes: list[Node]) -> dict[Node, list[Node]]:

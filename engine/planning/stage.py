@@ -7,6 +7,8 @@ from clproof.reference import UnsupportedError
 from clproof.reference.graph import Node
 from clproof.reference.shapes import Array, DType
 
+STEERS = "it only decides what runs next"
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -20,6 +22,8 @@ class Placement:
     kernels: tuple[str, ...] = ()
     via_images: frozenset[str] = frozenset()
     """The inputs that were in an image at some point."""
+    enters: str = ""
+    """For a jump, the attribute that holds the body which runs next, if one does."""
 
     def __str__(self) -> str:
         if not self.nodes:
@@ -51,7 +55,7 @@ class Stage:
     """The nodes up to `stop`, which run on the device without the host.
 
     A stage ends before a node that needs a computed value to know its shapes, and before one that
-    has no kernel; `refusal` then says why.
+    has no kernel; `refusal` then says why. It also ends where a loop's iteration begins or ends.
     """
 
     stop: int

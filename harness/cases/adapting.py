@@ -24,6 +24,7 @@ from clproof.reference.files import read_file
 from clproof.reference.loading import load, read
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array
+from clproof.reference.subgraphs import reads
 
 # The scenarios that are there for their model. The others test clproof's own runtime.
 _WORKLOADS = {"imitated", "split_with_host", "tuned"}
@@ -73,8 +74,8 @@ def steps(case: ThirdPartyCase) -> Iterator[ThirdPartyCase]:
         ):
             fed.update(filter(None, node.outputs))
             source = raw[next(filter(None, node.outputs))]
-            feeds = {name: values[name] for name in source.input if name in fed and name in values}
-            constants = {name: values[name] for name in source.input if name and name not in fed}
+            feeds = {name: values[name] for name in reads(source) if name in fed and name in values}
+            constants = {name: values[name] for name in reads(source) if name not in fed}
             alone = assembled(model, [source], feeds, constants, filter(None, node.outputs))
             yield ThirdPartyCase.of(case.engine, *alone, case.halves)
         values |= run_node(node, values)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import onnx
 from msgspec.structs import replace
+from onnx.helper import printable_attribute
 
 from clproof.engine.devices.device import Device
 from clproof.engine.memory.allocator import Allocator
@@ -28,6 +29,7 @@ from clproof.harness.oracle.stepwise import Inspector
 from clproof.harness.oracle.tensor_expectations import expect_steps
 from clproof.reference.loading import load
 from clproof.reference.shapes import Array, format_shape
+from clproof.reference.subgraphs import all_nodes
 
 _NODES_SHOWN = 24
 _PORTABLE_BYTES = 1 << 20
@@ -118,23 +120,31 @@ class GraphCase(Case, tag="graph", frozen=True):
         how.append(f"with {self.guarding} guarding" if self.guarding else "with memory reused")
         lines = [f"a graph in {self.precision}, layout {self.layout}, {', '.join(how)}"]
         shown = {t.name: f"constant {format_shape(tuple(t.dims))}" for t in graph.initializer}
-        for node in graph.node[:_NODES_SHOWN]:
-            arguments = [shown.get(name, name) for name in node.input]
-            arguments += map(onnx.helper.printable_attribute, node.attribute)
-            where = ", on the host" if node.name in self.on_host else ""
-            lines.append(
-                f"{', '.join(node.output)} = {node.op_type}({', '.join(arguments)}){where}"
-            )
-        if len(graph.node) > _NODES_SHOWN:
-            lines.append(f"and {len(graph.node) - _NODES_SHOWN} more nodes")
+        listing = list(self._listing(graph, shown))
+        lines += listing[:_NODES_SHOWN]
+        if len(listing) > _NODES_SHOWN:
+            lines.append(f"and {len(listing) - _NODES_SHOWN} more nodes")
         lines.append(f"outputs: {', '.join(y.name for y in graph.output)}")
         return "\n".join([*lines, *(f"run with {listed(feeds)}" for feeds in self.runs)])
+
+    def _listing(self, graph: onnx.GraphProto, shown: Mapping[str, str]) -> Iterator[str]:
+        for node in graph.node:
+            bodies = [a for a in node.attribute if a.HasField("g")]
+            arguments = [shown.get(name, name) for name in node.input]
+            arguments += [printable_attribute(a) for a in node.attribute if not a.HasField("g")]
+            where = ", on the host" if node.name in self.on_host else ""
+            yield f"{', '.join(node.output)} = {node.op_type}({', '.join(arguments)}){where}"
+            for body in bodies:
+                taken, made = (", ".join(x.name for x in s) for s in (body.g.input, body.g.output))
+                yield f"  {body.name} ({taken}) => ({made})"
+                yield from (f"    {line}" for line in self._listing(body.g, shown))
 
     def place(self, breadcrumbs: Breadcrumbs) -> Place:
         return "graph", f"{self.precision}-{self.layout}"
 
     def facts(self, breadcrumbs: Breadcrumbs) -> Facts:
-        return engine_facts(self, (node.op_type for node in self.model().graph.node), breadcrumbs)
+        ops = (node.op_type for node in all_nodes(self.model().graph.node))
+        return engine_facts(self, ops, breadcrumbs)
 
     def hazards(self) -> Iterator[tuple[Place, Facts]]:
         yield self.place(Breadcrumbs()), self.facts(Breadcrumbs())

@@ -28,6 +28,7 @@ from clproof.reference import ModelError
 from clproof.reference.element_types import value_info
 from clproof.reference.graph import Graph
 from clproof.reference.loading import load, read
+from clproof.reference.subgraphs import all_nodes, subgraphs
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,9 @@ class ModelCase(Case, tag="model", frozen=True):
         if placement.where == "host" or not placement.nodes:
             return None
         whole, made = read(self.path), {y for node in placement.nodes for y in node.outputs if y}
-        nodes = [node for node in whole.graph.node if made.intersection(node.output)]
+        nodes = [node for node in all_nodes(whole.graph.node) if made.intersection(node.output)]
+        if any(map(subgraphs, nodes)):
+            return None
         # A snapshot holds halves where the model has floats; the same precision rounds them back.
         values = {
             name: x.astype(np.float32) if x.dtype == np.float16 and self.precision != "fp32" else x

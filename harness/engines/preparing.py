@@ -12,6 +12,7 @@ from clproof.reference.expansion import DEFAULT_DOMAINS
 from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array
+from clproof.reference.subgraphs import reads
 
 Feeds = dict[str, Array]
 # Before this version, each constant had to be listed as an input too.
@@ -77,7 +78,7 @@ def assembled(
     needed, kept = set(outputs), list[onnx.NodeProto]()
     for node in reversed(nodes):
         if needed.intersection(node.output):
-            needed.update(filter(None, node.input))
+            needed.update(reads(node))
             kept.insert(0, node)
     feeds = {name: x for name, x in feeds.items() if name in needed}
     graph = helper.make_graph(

@@ -8,7 +8,6 @@ import numpy as np
 from clproof.engine.planning.stage import Snapshot
 from clproof.harness.oracle.stepwise import Ledger
 from clproof.reference import ModelError
-from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array
@@ -45,7 +44,7 @@ class Shadow:
             for node in snapshot.placement.nodes:
                 if OPS[node.op].varies:
                     return False
-                values |= run_node(node, values)
+                self._ledger.run(node, snapshot.placement)
         except (KeyError, ModelError):
             return False
         return all(values[name].shape == y.shape for name, y in snapshot.outputs.items())

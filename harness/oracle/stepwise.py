@@ -2,22 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from clproof.engine.memory.storage import as_stored
 from clproof.engine.planning.allowance import Allowance
+from clproof.engine.planning.jumps import Jump, Loops, Role, laid_out, may_fold
+from clproof.engine.planning.planner import ON_SHAPES
 from clproof.engine.planning.stage import Placement, Snapshot
 from clproof.harness.core.case import Judgement, Place, Rule, Violation
 from clproof.harness.core.element import Element
 from clproof.harness.oracle.kernel_results import count, rule_broken_by
 from clproof.harness.oracle.tensor_expectations import where_wrong
+from clproof.reference import ModelError
 from clproof.reference.arithmetic import IMAGE_MEMORY
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
 from clproof.reference.interval import Interval, Values
 from clproof.reference.ops import OPS
+from clproof.reference.ops.control_flow import branch_taken
 from clproof.reference.oracle import compare
 from clproof.reference.shapes import Array, format_shape
 
@@ -29,6 +34,10 @@ _HANDED_ON = Rule(
 _SHAPE = Rule(
     "wrong-shape", 'A result must have the shape that ONNX gives it (ONNX, "Operator Schemas").'
 )
+_BRANCH = Rule(
+    "wrong-branch",
+    'If, Loop and Scan must go where their conditions and counts say (ONNX, "Operator Schemas").',
+)
 _REPEATS = Rule(
     "not-repeatable",
     "The same kernels on the same inputs must give the same outputs (OpenCL API specification, "
@@ -37,25 +46,47 @@ _REPEATS = Rule(
 
 
 class Ledger:
-    """A graph's values, each kept until its last reader has run."""
+    """A graph's values, each kept until its last reader has run. A loop's are kept for good."""
 
     def __init__(self, graph: Graph, feeds: Mapping[str, Array]) -> None:
         self.values = {**graph.constants, **feeds}
-        self._readers = Counter(name for node in graph.nodes for name in node.inputs)
-        self._readers.update(graph.outputs)
+        self.nodes, outermost = list(laid_out(graph.nodes)), set(graph.nodes)
+        self._readers = Counter(name for node in self.nodes for name in node.inputs)
+        self._kept, self._loops = set(graph.outputs), Loops(np.asarray)
+        depth = 0
+        for node in self.nodes:
+            role = getattr(node, "role", None)
+            depth += role is Role.ENTER
+            self._kept.update((*node.inputs, *node.outputs) if depth else ())
+            depth -= role is Role.REPEAT
         # Folded here anew, so that the engine's own folding is checked too.
         constant = {"", *graph.constants}
-        for node in graph.nodes:
-            if constant.issuperset(node.inputs) and not OPS[node.op].varies:
-                self.values |= run_node(node, self.values)
-                constant.update(node.outputs)
-                self.done([node])
+        for node in self.nodes:
+            if constant.issuperset(node.inputs) and may_fold(node):
+                with suppress(*[] if node in outermost else [ModelError]):
+                    self.values |= run_node(node, self.values)
+                    constant.update(node.outputs)
+                    self.done([node])
+
+    def run(self, node: Node, placement: Placement) -> str:
+        """Compute the node from these values.
+
+        A jump goes where `placement` went, and gives the body that these values would enter.
+        """
+        if not isinstance(node, Jump):
+            self.values |= run_node(node, self.values)
+            return ""
+        if node.op == "If":
+            return branch_taken(self.values[node.inputs[0]])
+        due = self._loops.arrive(node, self.values).is_due()
+        self.values |= self._loops.leave(node, again=bool(placement.enters))
+        return "body" * due
 
     def done(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             self._readers.subtract(node.inputs)
             for name in (*node.inputs, *node.outputs):
-                if self._readers[name] <= 0:
+                if self._readers[name] <= 0 and name not in self._kept:
                     self.values.pop(name, None)
 
 
@@ -72,6 +103,8 @@ class Inspector:
         placement, judgement = snapshot.placement, Judgement()
         for name, got in snapshot.inputs.items():
             judgement.violations += self._changed(name, got, f"{placement} read")
+        if placement.nodes and isinstance(placement.nodes[0], Jump):
+            judgement.violations += self._jump(placement.nodes[0], snapshot)
         for name, allowed in self._allowed(snapshot).items():
             got, what = snapshot.outputs[name], f"{placement}, output {name!r}"
             if got.shape != np.shape(allowed):
@@ -98,12 +131,21 @@ class Inspector:
         found = [
             v for name, y in observed.items() for v in self._changed(name, y, "the caller got")
         ]
-        if any(OPS[node.op].varies for node in self.graph.nodes):
+        if any(OPS[node.op].varies for node in self._ledger.nodes):
             return found
         for name, y in observed.items():
             if difference := _difference(plain[name], y):
                 detail = f"output {name!r} of a run without snapshots: {difference}"
                 found.append(Violation(_REPEATS, detail))
+        return found
+
+    def _jump(self, jump: Jump, snapshot: Snapshot) -> list[Violation]:
+        placement, found = snapshot.placement, []
+        if (due := self._ledger.run(jump, placement)) != placement.enters:
+            went, due = (body or "its end" for body in (placement.enters, due))
+            found.append(Violation(_BRANCH, f"{placement} went to {went}, not to {due}"))
+        for name, got in snapshot.outputs.items():
+            found += self._changed(name, got, f"{placement} gave")
         return found
 
     def _allowed(self, snapshot: Snapshot) -> dict[str, Values]:
@@ -115,7 +157,7 @@ class Inspector:
         if placement.where != "host":
             return self.allowance.results(placement.nodes, snapshot.inputs, placement.via_images)
         # The host runs the reference itself, but shapes' arithmetic comes from a plan that is kept.
-        if snapshot.inputs or OPS[placement.nodes[0].op].varies:
+        if placement.why != ON_SHAPES:
             return {}
         results = run_node(placement.nodes[0], self._ledger.values)
         return {

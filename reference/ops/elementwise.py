@@ -1,12 +1,15 @@
 """Broadcasting arithmetic, and functions of one number."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from clproof.reference.arithmetic import FLOAT_MAX
 from clproof.reference.errors import require
+from clproof.reference.graph import Node
 from clproof.reference.interval import Interval, Values, where
 from clproof.reference.interval_rules import erf
 from clproof.reference.ops.record import Op
@@ -69,11 +72,20 @@ def clip(x: Values, low: Values = None, high: Values = None, *, dtype: DType) ->
     return np.minimum(np.maximum(x, low.reshape(())), high.reshape(()))
 
 
+def _without_default_limits(node: Node) -> Node:
+    """Before opset 11 they are float's largest numbers, which no half could hold."""
+    defaults = {"min": -FLOAT_MAX, "max": FLOAT_MAX}
+    given = {name: x for name, x in node.attributes.items() if x != defaults.get(name)}
+    return replace(node, attributes=given)
+
+
 OPS = {
     "Abs": pointwise(np.abs),
     "Add": pointwise(np.add),
     "Ceil": pointwise(np.ceil),
-    "Clip": Op(clip, typed=True, native=True),
+    "Clip": Op(
+        clip, typed=True, native=True, moved={"min": 1, "max": 2}, upgrade=_without_default_limits
+    ),
     "Div": pointwise(div),
     "Erf": pointwise(erf),
     "Exp": pointwise(np.exp),

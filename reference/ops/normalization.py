@@ -86,6 +86,8 @@ def flattening_before_13(node: Node) -> Node:
 
 
 def _only_the_first_output(node: Node) -> Node:
+    # Before opset 9, `spatial` = 0 meant parameters for each pixel. Those are refused by shape.
+    node = replace(node, attributes={k: v for k, v in node.attributes.items() if k != "spatial"})
     if node.attributes["training_mode"]:
         return node
     if any(node.outputs[1:]):

@@ -97,5 +97,5 @@ OPS = {
     "ArgMax": _choosing(largest=True),
     "ArgMin": _choosing(largest=False),
     "Hardmax": Op(hardmax, upgrade=_upgrade_hardmax),
-    "TopK": Op(top_k, static=(1,)),
+    "TopK": Op(top_k, static=(1,), moved={"k": 1}),
 }

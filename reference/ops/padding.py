@@ -79,4 +79,7 @@ def trilu(x: Values, k: Array | None = None, *, upper: int) -> Values:
     return rearrange(lambda array: (np.triu if upper else np.tril)(array, offset), x)
 
 
-OPS = {"Pad": Op(pad, static=(1, 3)), "Trilu": Op(trilu, static=(1,))}
+OPS = {
+    "Pad": Op(pad, static=(1, 3), moved={"pads": 1, "value": 2}),
+    "Trilu": Op(trilu, static=(1,)),
+}

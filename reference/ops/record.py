@@ -36,9 +36,11 @@ class Op:
     """Whether `fp16-native` computes it in half arithmetic. Other ops compute in float."""
     varies: bool = False
     """Whether each run gives another result, so that none may be kept."""
+    nests: bool = False
+    """Whether it runs graphs. `compute` is then called as in `control_flow.py`."""
     dtypes: TypeRule | None = None
     """Output types from the inputs' types and the attributes. None leaves one to the schema."""
     moved: Mapping[str, int] = field(default_factory=dict)
     """Attributes of old opsets that are now inputs, with their positions."""
     upgrade: Callable[[Node], Node] | None = None
-    """Rewrites a node of an old opset in the newest form."""
+    """Rewrites a node of an old opset in the newest form, and checks what ONNX's checker skips."""

@@ -1,6 +1,7 @@
 """Resize: each output is a weighted sum of inputs, one axis after another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from math import prod
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from clproof.reference.arithmetic import FLOAT_MAX
+from clproof.reference.graph import Node
 from clproof.reference.interval import Interval, Values, rearrange
 from clproof.reference.ops.record import Op
 from clproof.reference.sampling import Taps, resize_taps
@@ -58,4 +60,15 @@ def _interpolated(x: Values, axes: Sequence[Taps]) -> Values:
     )
 
 
-OPS = {"Resize": Op(resize, static=(1, 2, 3), typed=True)}
+def _asymmetric_before_11(node: Node) -> Node:
+    """ONNX did not say where Upsample and the first Resize sample. This is onnxruntime's way."""
+    if node.op == "Resize" and node.version >= 11:
+        return node
+    how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    attributes = {**node.attributes, **how, "ceil_when_shrinking": True}
+    inputs = (node.inputs[0], "", *node.inputs[1:])
+    return replace(node, op="Resize", version=13, inputs=inputs, attributes=attributes)
+
+
+_RESIZE = Op(resize, static=(1, 2, 3), typed=True, upgrade=_asymmetric_before_11)
+OPS = {"Resize": _RESIZE, "Upsample": replace(_RESIZE, moved={"scales": 2})}

@@ -1,5 +1,6 @@
 """Ops that write at places which a tensor gives."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -121,6 +122,7 @@ def tensor_scatter(
 
 
 OPS = {
+    "Scatter": Op(scatter_elements, upgrade=lambda node: replace(node, op="ScatterElements")),
     "ScatterElements": Op(scatter_elements, typed=True),
     "ScatterND": Op(scatter_nd, typed=True),
     "TensorScatter": Op(tensor_scatter),

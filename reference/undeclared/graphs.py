@@ -60,7 +60,9 @@ def dues(
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             inputs = [known.get(name) for name in node.inputs]
-            if all(x or not name for name, x in zip(node.inputs, inputs, strict=True)):
+            if OPS[node.op].nests:
+                pass
+            elif all(x or not name for name, x in zip(node.inputs, inputs, strict=True)):
                 known |= _of_node(node, inputs, halves, rounds_to_nearest, terms)
             for name in node.inputs:
                 if last_reader[name] is node and name not in graph.outputs:
