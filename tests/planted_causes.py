@@ -74,6 +74,7 @@ FAULTS = {
             f"{_call('WriteImage')} or {_ops('Relu-fp32-image')}",
             "",
         ),
+        Fault("image-read-starts-at-even-row", f"{_call('ReadImage')} or {_call('FillImage')}", ""),
         Fault(
             "denormals-are-flushed",
             f"function[multiply-float or function[sqrt-float or {_ops('Mul-fp32-buffer')}",
