@@ -7,16 +7,19 @@ Cause (confirmed, model-labelled): the weights' scales were applied along the ch
 whichever axis the model named.
 
 Replay: weights whose axes all have one length, so that no shape gives the mistake away, scaled
-along each in turn.
+along each in turn, each from a .tflite file.
 """
 
-import numpy as np
-
-from clproof.harness.cases.op import Input
+from clproof.harness.cases.op import OpCase
 from clproof.harness.prover import Prover
-from clproof.regressions.replays import op, signs
+from clproof.regressions.replays import signs
+from clproof.regressions.tflite_files import Operator, Subgraph, Tensor, op_case
+
+
+def _scaled_along(axis: int) -> OpCase:
+    w, y = Tensor.of(signs(3, 3, 3, 3, dtype="int8"), scale=[1, 4, 16], axis=axis), Tensor()
+    return op_case("DequantizeLinear", Subgraph([w], [y], [Operator("DEQUANTIZE", [w], [y])]))
 
 
 def test_armnn_557(prover: Prover) -> None:
-    w, scales = Input(signs(3, 3, 3, 3, dtype="int8")), np.array([1, 4, 16], np.float32)
-    prover.check(op("DequantizeLinear", w, scales, axis=axis) for axis in range(4))
+    prover.check(map(_scaled_along, range(4)))

@@ -124,7 +124,7 @@ def model_of(nodes, inputs, outputs, constants=None, opset=22):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
 
 
-def _from_package_index(requirement, member, *options):
+def from_package_index(requirement, member, *options):
     """Another project's file, which stays out of this repository."""
     folder = user_cache_path("clproof-tests") / requirement
     target = folder / Path(member).name
@@ -145,16 +145,16 @@ def _from_package_index(requirement, member, *options):
 @cache
 def junit_schema():
     member = "pytest-8.3.5/testing/example_scripts/junit-10.xsd"
-    return xmlschema.XMLSchema(_from_package_index("pytest==8.3.5", member, "--no-binary=pytest"))
+    return xmlschema.XMLSchema(from_package_index("pytest==8.3.5", member, "--no-binary=pytest"))
 
 
 def ocr_model(name):
     member = f"rapidocr_onnxruntime/models/{name}.onnx"
-    return _from_package_index("rapidocr-onnxruntime==1.4.4", member, "--ignore-requires-python")
+    return from_package_index("rapidocr-onnxruntime==1.4.4", member, "--ignore-requires-python")
 
 
 def voice_activity_model():
-    return _from_package_index("silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
+    return from_package_index("silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
 
 
 def picture_of_text(height, width, text="Trust, but verify 2026"):

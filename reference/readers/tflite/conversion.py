@@ -38,6 +38,10 @@ _FAMILIES = (
 CONVERTERS = {kind: each for family in _FAMILIES for kind, each in family.CONVERTERS.items()}
 
 
+# These exist to carry a state from one run to the next.
+STREAMING = {"ASSIGN_VARIABLE", "LSTM", "RNN", "SVDF"}
+
+
 def converted(subgraphs: dict[int, Subgraph], allowance: Allowance) -> onnx.ModelProto:
     kinds = (operator.kind for subgraph in subgraphs.values() for operator in subgraph.operators)
     refuse_unknown("TensorFlow Lite", kinds, CONVERTERS)
@@ -88,6 +92,10 @@ class _Conversion:
         return [values.get(tensor) or self._constant(tensor) for tensor in subgraph.outputs]
 
     def _constant(self, tensor: Tensor) -> Value:
+        if tensor.is_variable and (tensor in self._constants or self.branches):
+            raise UnsupportedError(
+                f"clproof does not implement reading the state {tensor.name!r} again or in a branch"
+            )
         if tensor not in self._constants:
             require(
                 tensor.data is not None or tensor.is_variable or not prod(tensor.shape),

@@ -118,8 +118,17 @@ def _give_floats(n: Node, array: Any) -> None:
 
 
 def _quantize(n: Node) -> None:
-    require(quantization_of(n.outputs[0]), "its output has no scale, or is wider than 16 bits")
-    n.give(n.real(0, n[0].order), n[0].order)
+    """ONNX's own ops end at 16 bits."""
+    order, output = n[0].order, n.outputs[0]
+    x = n.real(0, order)
+    if n[0].dtype == np.int32:
+        scale, zero = n.builder.scale_and_zero(n[0].tensor)
+        x = n.op("Mul", n.builder.cast(n.op("Sub", x, zero), np.float32), scale)
+    scale, zero = n.builder.scale_and_zero(output)
+    if quantization_of(output):
+        return n.give(x, order)
+    steps = n.builder.cast(n.op("Round", n.op("Div", x, scale)), zero.dtype)
+    return n.give_stored(n.op("Add", steps, zero), order)
 
 
 def _densify(n: Node) -> None:

@@ -93,8 +93,12 @@ def _swept(n: Node, cell: _Cell, backwards: bool = False) -> str:
     axis, count = 0 if n.options["time_major"] else 1, len(cell.fed)
     # The file's states have the batch that it was converted with, and every row of them is zero.
     batch = n.joined(n.shape(0, 1 - axis, 2 - axis), [1])
-    rows = (n.op("Slice", state, [0], [1]) for state in cell.states)
-    initial = [n.op("Expand", row, batch) for row in rows]
+    initial = [
+        n.op("Expand", n.op("Slice", state, [0], [1]), batch)
+        if state in n.builder.constants
+        else state
+        for state in cell.states
+    ]
     with n.builder.subgraph():
         states, fed = ([typed(n, _FLOAT) for _ in each] for each in (initial, cell.fed))
         new = cell.step([x.name for x in fed], [x.name for x in states])

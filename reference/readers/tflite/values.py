@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from clproof.reference.errors import UnsupportedError, require
+from clproof.reference.errors import ModelError, UnsupportedError, require
 from clproof.reference.readers.builder import GraphBuilder
 from clproof.reference.readers.tflite.file import Allowance, Quantization, Tensor
 from clproof.reference.readers.tflite.weights import dequantized, dtype_of
@@ -125,7 +125,7 @@ class Builder(GraphBuilder):
     def scale_and_zero(self, tensor: Tensor) -> tuple[Array, Array]:
         quantization, dtype = tensor.quantization, dtype_of(tensor)
         if quantization is None:
-            raise ValueError(f"{tensor.name!r} has no scale")
+            raise ModelError(f"{tensor.name!r} has no scale")
         zero = quantization.zero.astype(dtype)
         require(
             (zero == quantization.zero).all(), f"the zero point of {tensor.name!r} is no {dtype}"
