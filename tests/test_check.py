@@ -11,10 +11,11 @@ from onnx.helper import make_node
 
 from clproof.engine.devices.profiles import find_profile, with_profile
 from clproof.engine.planning.options import Options
-from clproof.harness.cases.feeds import given_inputs, request_feeds
 from clproof.harness.cases.readiness import usable_device
 from clproof.harness.cases.sizing import require_fit
 from clproof.harness.core.errors import InputError
+from clproof.harness.inputs.request import InputRequest
+from clproof.harness.inputs.samples import Samples
 from clproof.harness.saved import load_cases
 from clproof.reference import ModelError
 from clproof.reference.loading import load
@@ -31,6 +32,10 @@ NODES = [
 WEIGHTS = {"w": np.full((2, 3, 1, 1), 200, np.float32)}
 MODEL = model_of(NODES, {"x": ("float32", ["n", 3, "h", "w"])}, ["y", "e"], WEIGHTS)
 CHECK = ("check", "model.onnx", "--shape", "x=1x3x6x7")
+
+
+def feeds_of(model, shapes, files=()):
+    return Samples(load(model), InputRequest(model, shapes, files)).first
 
 
 @pytest.fixture
@@ -90,7 +95,7 @@ def test_open_shapes_get_the_flag_to_type(folder):
     done = clproof("check", "model.onnx", cwd=folder)
     assert (done.returncode, "'x' is ?x3x?x?" in done.stderr) == (2, True)
     flag, value = shlex.split(done.stderr.splitlines()[-1])
-    assert (flag, given_inputs(load(MODEL), [value], [])[1]) == ("--shape", {"x": (1, 3, 224, 224)})
+    assert (flag, feeds_of(MODEL, [value]).shapes) == ("--shape", {"x": (1, 3, 224, 224)})
 
 
 def test_a_check_that_judges_nothing_does_not_pass(folder):
@@ -105,10 +110,10 @@ def test_a_shape_past_the_devices_memory_is_refused_before_its_input_is_made(tmp
     device = usable_device("embedded", 60)
     small = with_profile(device, find_profile("minimal"))
     with pytest.raises(ModelError, match=r"Tile \(.*past the limit"):
-        require_fit(path, request_feeds(path, ["30000000"], []), small, Options(), judged=False)
+        require_fit(path, feeds_of(path, ["30000000"]), small, Options(), judged=False)
     monkeypatch.setenv("CLPROOF_SYSTEM_ROOT", str(container(tmp_path)))
     with pytest.raises(ModelError, match="judging a step of 24,000,000 elements"):
-        require_fit(path, request_feeds(path, ["3000000"], []), device, Options(), judged=True)
+        require_fit(path, feeds_of(path, ["3000000"]), device, Options(), judged=True)
 
 
 def test_a_fault_that_shows_only_in_the_run_is_bad_input_and_keeps_the_last_results(folder):
@@ -125,7 +130,7 @@ def test_a_fault_that_shows_only_in_the_run_is_bad_input_and_keeps_the_last_resu
 
 @pytest.mark.parametrize("text", ["x=1x3x2x2", "1x3x2x2", "x = 1X3X2X2", "x=[1, 3, 2, 2]"])
 def test_shapes_as_people_type_them(text):
-    assert given_inputs(load(MODEL), [text], []) == ({}, {"x": (1, 3, 2, 2)})
+    assert feeds_of(MODEL, [text]).shapes == {"x": (1, 3, 2, 2)}
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_shapes_as_people_type_them(text):
         (["x=1x3x99999x99999"], [], "past the limit of 1,073,741,824 elements"),
         (["x=1x3x2x2"] * 2, [], "twice"),
         (["x=1x3x2x2"], ["x=doubles.npy"], "both --input and --shape"),
-        ([], ["x=doubles.npy"], "is float64; the model expects float32"),
+        ([], ["x=doubles.npy"], "float32, which cannot hold the value 1e.300"),
         ([], ["x=missing.npy"], "cannot read missing.npy"),
         ([], ["x=short.npy"], "not a whole .npy file"),
         ([], ["x=objects.npy"], "not a whole .npy file"),
@@ -146,18 +151,16 @@ def test_shapes_as_people_type_them(text):
 )
 def test_bad_inputs_are_named(folder, monkeypatch, shapes, files, message):
     monkeypatch.chdir(folder)
-    np.save("doubles.npy", np.zeros((1, 3, 2, 2)))
+    np.save("doubles.npy", np.full((1, 3, 2, 2), 1e300))
     np.save("objects.npy", np.array([None]))
     (folder / "short.npy").write_bytes((folder / "doubles.npy").read_bytes()[:-8])
     with pytest.raises((InputError, ModelError), match=message):
-        given_inputs(load(MODEL), shapes, files)
+        feeds_of(MODEL, shapes, files)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.pdmodel", b"\n\x04\x08\0\x10\0", "PaddlePaddle model. Convert it: paddle2onnx"),
-        ("m.NB", b"\x02\0v2.10", "optimised for Paddle-Lite.*paddle2onnx"),
         ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
 )

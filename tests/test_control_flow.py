@@ -290,4 +290,5 @@ def test_a_wrong_kernel_in_a_branch_in_a_loop_is_narrowed_to_its_node(tmp_path, 
     onnx.save(_model(NESTED, "y, z"), path := tmp_path / "model.onnx")
     judged = ModelCase(str(path), X).execute(Rig(Runtime(), lambda step: None))
     assert [node.op_type for node in judged.narrowed.model().graph.node] == ["Sub"]
-    assert judged.drifts["z"] > 0.1
+    (sub,) = (step for step in judged.steps if "Sub" in step.ops)
+    assert sub.drift > 0.1

@@ -16,13 +16,14 @@ from clproof.harness.cases.third_party import ThirdPartyCase
 from clproof.harness.core.errors import Exit, InputError
 from clproof.harness.core.settings import Settings
 from clproof.harness.engines import EngineError, registry
+from clproof.harness.inputs.request import InputRequest
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.reports.terminal import Screen
 from clproof.harness.results import record
 from clproof.harness.run.order import order_of
 from clproof.harness.saved import case_files, load_cases
 from clproof.harness.search.confirm import Confirmed
-from clproof.harness.tasks.check import check
+from clproof.harness.tasks.check import Request, check
 from clproof.harness.tasks.replay import replay
 from clproof.harness.tasks.report import report
 from clproof.harness.triage.third_party import triage
@@ -188,7 +189,7 @@ def test_check_runs_each_node_alone_and_then_the_whole(tmp_path, capsys, monkeyp
     model = model_of(nodes, {"x": ("float32", (2, 3))}, ["y"], {"two": np.float32(2)})
     onnx.save(model, path := tmp_path / "model.onnx")
     settings = Settings(device="embedded", engine="planted", out=str(tmp_path / "out"))
-    assert check(path, (), (), "fp32", "buffer", settings) == Exit.FINDINGS
+    assert check(Request(InputRequest(path)), settings) == Exit.FINDINGS
     printed = capsys.readouterr().out
     assert "1 op ran on the device (Relu)" in printed
     assert "2 ops did NOT run on the device (Add, Mul)" in printed

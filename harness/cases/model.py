@@ -1,5 +1,7 @@
 """A model in a file, judged step by step as it runs, so that its tensors need not all be kept."""
 
+import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -24,35 +26,23 @@ from clproof.harness.core.demand import Demand
 from clproof.harness.oracle.drift import Shadow
 from clproof.harness.oracle.kernel_results import count
 from clproof.harness.oracle.stepwise import Inspector
+from clproof.harness.results.model_check import Step, storable
 from clproof.reference import ModelError
 from clproof.reference.element_types import value_info
 from clproof.reference.graph import Graph
 from clproof.reference.loading import load, read
+from clproof.reference.shapes import Array
 from clproof.reference.subgraphs import all_nodes, subgraphs
-
-
-@dataclass(frozen=True)
-class StepReport:
-    ops: tuple[str, ...]
-    name: str
-    where: str
-    why: str
-    judged: int
-    unjudged: int
-    share: float
-    wrong: str
-    drift: float | None
-    overflow: str
 
 
 @dataclass
 class ModelJudgement(Judgement):
     """Its violations are those of the first bad step; the later ones may follow from it."""
 
-    steps: list[StepReport] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     folded: int = 0
-    drifts: dict[str, float] = field(default_factory=dict)
-    """Of the model's outputs."""
+    due: dict[str, Array] = field(default_factory=dict)
+    """Of a model that draws random numbers: the reference's `outputs` with those of this run."""
     refusal: str = ""
     """What is wrong with the model or its inputs, if that showed only in the run."""
 
@@ -86,7 +76,8 @@ class ModelCase(Case, tag="model", frozen=True):
     def _inspect(self, graph: Graph, executor: Executor, rig: Rig) -> ModelJudgement:
         result = ModelJudgement(folded=len(executor.schedule.folded))
         inspector = Inspector(graph, self.feeds, Allowance(rig.runtime.device, self.precision))
-        shadow = Shadow(graph, self.feeds)
+        shadow, numbers = Shadow(graph, self.feeds), itertools.count(1)
+        steps: dict[Hashable, Step] = {}
 
         def observe(snapshot: Snapshot) -> None:
             placement, step = snapshot.placement, inspector.step(snapshot)
@@ -94,28 +85,27 @@ class ModelCase(Case, tag="model", frozen=True):
             count(step, result)
             if step.violations and not result.violations:
                 result.violations, result.narrowed = step.violations, self._alone(snapshot)
-            if drift is not None:
-                result.drifts |= {name: drift for name in snapshot.outputs if name in graph.outputs}
-            result.steps.append(
-                StepReport(
-                    ops=tuple(node.op for node in placement.nodes),
-                    name=placement.nodes[0].name
-                    if placement.nodes
-                    else next(iter(snapshot.inputs)),
-                    where=placement.where,
-                    why=placement.why,
-                    judged=step.judged,
-                    unjudged=step.unjudged,
-                    share=step.share,
-                    wrong=step.violations[0].detail if step.violations else "",
-                    drift=drift,
-                    overflow=overflow,
-                )
+            made = [y for y in snapshot.outputs.values() if y.size]
+            latest = Step(
+                ops=tuple(node.op for node in placement.nodes),
+                name=placement.nodes[0].name if placement.nodes else next(iter(snapshot.inputs)),
+                where=placement.where,
+                why=placement.why,
+                judged=step.judged,
+                unjudged=step.unjudged,
+                share=step.share,
+                wrong=step.violations[0].detail if step.violations else "",
+                drift=drift and storable(drift),
+                overflow=overflow,
+                blank=bool(made) and not any(np.isfinite(y).any() for y in made),
             )
-            rig.mark(len(result.steps))
+            key = placement.nodes, *snapshot.outputs
+            steps[key] = steps[key].with_repeat(latest) if key in steps else latest
+            rig.mark(next(numbers))
 
         # With snapshots first, so that a crash comes straight after the launch that caused it.
-        outputs = executor.run(self.feeds, observe)
+        result.outputs = outputs = executor.run(self.feeds, observe)
+        result.steps, result.due = list(steps.values()), shadow.with_the_same_draws(outputs)
         ending = inspector.end(outputs, executor.run(self.feeds))
         result.violations = result.violations or ending
         return result

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from clproof.engine.planning.schedule import Schedule
 from clproof.engine.planning.stage import Stage
 from clproof.engine.support.child_process import Child
 from clproof.engine.support.errors import TooLargeError
-from clproof.harness.cases.feeds import Feeds
+from clproof.harness.inputs.samples import Feeds
 from clproof.reference import ModelError
 from clproof.reference.host_memory import available_bytes
 from clproof.reference.loading import load
@@ -34,7 +33,7 @@ _SECONDS_TO_PLAN = 600
 def require_fit(model: Path, feeds: Feeds, device: Device, options: Options, judged: bool) -> None:
     options.check_claims(device)
     shapes = {name: array.shape for name, array in feeds.arrays.items()} | feeds.shapes
-    if sum(map(prod, shapes.values())) <= _FEW_ELEMENTS:
+    if feeds.size <= _FEW_ELEMENTS:
         return
     small = {name: array for name, array in feeds.arrays.items() if array.size <= _FEW_ELEMENTS}
     with Child({}) as child:

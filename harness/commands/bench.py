@@ -31,7 +31,7 @@ from clproof.harness.core.errors import Exit
 @click.option("--repeats", metavar="N", type=click.IntRange(1), default=20, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def bench(as_json: bool, **request: Any) -> Exit:
-    """Time an ONNX model, with compilation and tuning kept apart."""
+    """Time an ONNX, .tflite or Paddle model, with compilation and tuning kept apart."""
     from clproof.harness.tasks.bench import Request, bench
 
     return bench(Request(**request), as_json)

@@ -10,16 +10,28 @@ from clproof.harness.commands.options import (
     as_device_option,
     device_option,
     engine_option,
+    max_drift_option,
     model_options,
     timeout_option,
     via_option,
 )
 from clproof.harness.core.errors import Exit
 from clproof.harness.core.settings import DEFAULT_OUT, Settings
+from clproof.harness.inputs.request import InputRequest
 
 
 @click.command()
 @model_options
+@max_drift_option("Status 1 if an output drifts by more than this share of its largest value.")
+@click.option(
+    "--against",
+    metavar="ORIGINAL",
+    type=click.Path(path_type=Path),
+    help="Compare with the model that this one was converted or quantised from.",
+)
+@click.option(
+    "--edges/--no-edges", default=True, help="Try silence and the like for inputs that are made up."
+)
 @device_option
 @via_option
 @as_device_option
@@ -29,15 +41,17 @@ from clproof.harness.core.settings import DEFAULT_OUT, Settings
 )
 @timeout_option
 def check(
-    model: Path,
-    shapes: tuple[str, ...],
-    files: tuple[str, ...],
+    inputs: InputRequest,
     precision: Precision,
     layout: Layout,
+    max_drift: float | None,
+    against: Path | None,
+    edges: bool,
     engine: str | None,
     **settings: Any,
 ) -> Exit:
-    """Judge each step of an ONNX model, and save the first bad one as a finding."""
-    from clproof.harness.tasks.check import check
+    """Judge each step of an ONNX, .tflite or Paddle model, and whether it survives fp16."""
+    from clproof.harness.tasks.check import Request, check
 
-    return check(model, shapes, files, precision, layout, Settings(engine=engine or "", **settings))
+    request = Request(inputs, precision, layout, max_drift, against, edges)
+    return check(request, Settings(engine=engine or "", **settings))

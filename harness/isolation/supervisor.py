@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Self
@@ -64,6 +64,8 @@ class Supervisor:
         self.timeout, self.defects, self.engine = timeout, defects, engine
         self.patience = _MIN_PATIENCE
         """The least seconds after which a hang that is known is taken for one."""
+        self.on_step: Callable[[int], None] = lambda step: None
+        """Is told now and then how far a case that is timed by step has come."""
         self.budget, self._traces = budget or Budget(), traces
         self._max_multiply_adds: int | None = None
         self._engine_record: EngineRecord | None = None
@@ -143,7 +145,8 @@ class Supervisor:
 
         def give_up(waited: float) -> bool:
             if case.timed_by_step:
-                waited -= steps_begun.setdefault(child.breadcrumbs().step, waited)
+                self.on_step(step := child.breadcrumbs().step)
+                waited -= steps_begun.setdefault(step, waited)
             if waited < min(patience, self.timeout):
                 return False
             breadcrumbs = child.breadcrumbs()

@@ -1,6 +1,6 @@
 """How far a run strays from the model in its own types, which the reference computes beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 
 import numpy as np
@@ -37,6 +37,12 @@ class Shadow:
         self._ledger.done(nodes)
         return max(drifts, default=None), overflow
 
+    def with_the_same_draws(self, names: Iterable[str]) -> dict[str, Array]:
+        """The outputs, if the model draws random numbers, which no other run would repeat."""
+        ledger = self._ledger
+        varies = any(OPS[node.op].varies for node in ledger.nodes)
+        return {name: ledger.values[name] for name in names if varies}
+
     def _follow(self, snapshot: Snapshot) -> bool:
         """Random numbers, and shapes that were computed from rounded values, are taken over."""
         values = self._ledger.values
@@ -63,12 +69,12 @@ class Shadow:
         ]
         for what, name in stored:
             array = self._ledger.values[name]
-            if array.dtype.kind == "f" and (peak := _peak(array)) > HALF_MAX:
-                return f"{what} reaches {peak:.3g}"
+            if array.dtype.kind == "f" and (largest := peak(array)) > HALF_MAX:
+                return f"{what} reaches {largest:.3g}"
         return ""
 
 
-def _peak(array: Array) -> float:
+def peak(array: Array) -> float:
     return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
 
 
@@ -78,4 +84,4 @@ def relative(got: Array, due: Array) -> float:
     with np.errstate(invalid="ignore"):
         differs = (got != due) & ~(np.isnan(got) & np.isnan(due))
         worst = float(np.abs(got - due).max(initial=0, where=differs))
-    return inf if np.isnan(worst) else worst / (_peak(due) or 1.0)
+    return inf if np.isnan(worst) else worst / (peak(due) or 1.0)

@@ -12,7 +12,8 @@ import jinja2
 from markupsafe import Markup
 
 from clproof.harness.core.text import counted, printable
-from clproof.harness.reports import wording
+from clproof.harness.reports import model_verdicts, wording
+from clproof.harness.reports.model_steps import sections
 from clproof.harness.reports.uses_table import grounds, why_untested
 from clproof.harness.reports.watched import watch_fields
 from clproof.harness.results.baseline import absences
@@ -120,6 +121,8 @@ def _template() -> jinja2.Template:
         (files("clproof.harness.reports") / "page.html").read_text(encoding="utf-8"),
         globals={
             "wording": wording,
+            "verdicts": model_verdicts,
+            "sections": sections,
             "grounds": grounds,
             "why_untested": why_untested,
             "watch_fields": watch_fields,

@@ -2,9 +2,13 @@
 
 import json
 
+import msgspec
+
 from clproof.harness.reports import wording
+from clproof.harness.reports.model_verdicts import checked, device_line, model_line, model_status
 from clproof.harness.results.causes import Cause, causes
-from clproof.harness.results.record import Results
+from clproof.harness.results.model_check import ModelRecord
+from clproof.harness.results.record import Results, TestRecord
 from clproof.harness.results.uses import Use, uses
 
 FORMAT = 1
@@ -19,6 +23,7 @@ def render_summary(results: Results) -> bytes:
         "devices": [_device(tag, own) for tag, own in results.by_device().items()],
         "uses": list(map(_use, uses(results))),
         "causes": list(map(_cause, causes(results))),
+        "models": [_model(results, *each) for each in checked(results)],
     }
     # In ASCII, so that a driver's text cannot act on a terminal that shows the file.
     return f"{json.dumps(summary, indent=1)}\n".encode()
@@ -32,6 +37,15 @@ def _device(tag: str, results: Results) -> dict[str, object]:
         "platform": device.platform,
         "version": device.version,
         "driver_version": device.driver_version,
+    }
+
+
+def _model(results: Results, test: TestRecord, model: ModelRecord) -> dict[str, object]:
+    return {
+        "path": model.path,
+        "status": model_status(model),
+        "lines": [device_line(results, test, model)[0], model_line(model)[0]],
+        **{key: msgspec.to_builtins(getattr(model, key)) for key in ("samples", "hazards", "gaps")},
     }
 
 

@@ -16,6 +16,8 @@ from rich.text import Text
 from clproof.harness.core.errors import Exit
 from clproof.harness.core.text import counted, cut, one_line, printable
 from clproof.harness.reports import wording
+from clproof.harness.reports.model_steps import Section, sections
+from clproof.harness.reports.model_verdicts import checked, device_line, is_one_check, model_line
 from clproof.harness.reports.uses_table import use_rows
 from clproof.harness.reports.watched import gpu_unused, watch_fields
 from clproof.harness.results.baseline import absences
@@ -30,7 +32,7 @@ _OTHERS_SHOWN = 6
 _DEFECTS_SHOWN = 8
 _PICTURE_ROWS = 8
 _NOTES_SHOWN = 12
-_MAX_HEADLINE, _WRAP = 120, 88
+_MAX_HEADLINE, _WRAP, _MAX_CELL = 120, 88, 40
 _NEWS = {
     "new": ("found", "red"),
     "flake": ("flake", "yellow"),
@@ -56,8 +58,22 @@ class Screen:
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[Results], None]]:
+        last_tally = 0.0
+
+        def update(results: Results) -> None:
+            nonlocal last_tally
+            # A tally goes over all tests so far.
+            if time.monotonic() - last_tally >= _SECONDS_BETWEEN_TALLIES:
+                last_tally = time.monotonic()
+                show(len(results.tests), results.planned, f"tests, {wording.tally(results)}")
+
+        with self.bar() as show:
+            yield update
+
+    @contextmanager
+    def bar(self) -> Iterator[Callable[[int, int, str], None]]:
         """A bar on a terminal; in a log, a line now and then."""
-        columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")
+        columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         bar = Progress(
             *columns,
             TimeElapsedColumn(),
@@ -68,33 +84,48 @@ class Screen:
             disable=not self._console.is_terminal,
         )
         task, last_line = bar.add_task("starting", total=None), time.monotonic()
-        last_tally = 0.0
 
-        def update(results: Results) -> None:
-            nonlocal last_line, last_tally
-            # A tally goes over all tests so far.
-            if time.monotonic() - last_tally < _SECONDS_BETWEEN_TALLIES:
-                return
-            last_tally = time.monotonic()
-            done, planned, tally = len(results.tests), results.planned, wording.tally(results)
-            bar.update(task, total=planned, completed=done, description=f"tests, {tally}")
+        def show(done: int, total: int, text: str) -> None:
+            nonlocal last_line
+            bar.update(task, total=total, completed=done, description=one_line(text))
             if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
-                self.say(f"  {done}/{planned} tests, {tally}")
+                self.say(f"  {done}/{total} {text}")
 
         with bar:
-            yield update
+            yield show
+
+    def section(self, section: Section) -> None:
+        self.say(f"\n{section.title}:", "bold")
+        rows = [([heading.strip() for heading in section.columns], ""), *section.rows]
+        widths = [
+            min(max(map(len, own)), _MAX_CELL)
+            for own in zip(*(row for row, _ in rows), strict=True)
+        ]
+        for (*cells, last), style in rows if section.rows else ():
+            shown = (
+                cell.rjust(width) if heading.startswith(" ") else _end_of(cell, width).ljust(width)
+                for cell, heading, width in zip(cells, section.columns, widths, strict=False)
+            )
+            self.say("  ".join(["", *shown, last]).rstrip(), style)
+        for text, style in section.lines:
+            self.say(text and f"  {text}", style)
 
     def summary(self, results: Results) -> None:
-        found = causes(results)
-        self._uses(results, found)
+        found, one_check = causes(results), is_one_check(results)
+        for _, model in checked(results):
+            for section in sections(model):
+                self.section(section)
+        if found or not one_check:
+            self._uses(results, found)
         self._watched(results)
         self._new(results, [cause for cause in found if cause.standing == "new"])
         self._baseline(results, found)
         self._known(results, found)
         self._troubles(results)
         self.say()
-        self._suites(results)
+        if not one_check:
+            self._suites(results)
         status, run = results.exit_status(), results.run
         if run.engine and (places := wording.engine_tally(results.tests)):
             self.say(f"  {places}")
@@ -104,6 +135,12 @@ class Screen:
         self.say(f"JSON:  {PurePath(run.out, results.summary)}")
         if run.baseline or results.findings():
             self.say(f"Next baseline: {PurePath(run.out, results.next_baseline)}")
+        for test, model in checked(results):
+            self.say()
+            self.say(*device_line(results, test, model))
+            self.say(*model_line(model))
+        if one_check:
+            return
         untested = wording.untested(wording.problems(results))
         tally, devices = wording.tally(results), wording.devices(results)
         self.say(
@@ -221,6 +258,10 @@ class Screen:
             counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses)))
             cases = counted(sum(test.cases for test in tests), "case")
             self.say(f"  {suite:<{width}} {cases:>13}   {counts}")
+
+
+def _end_of(name: str, width: int) -> str:
+    return name if len(name) <= width else f"...{name[3 - width :]}"
 
 
 def _other_findings(results: Results, cause: Cause) -> str:

@@ -23,6 +23,7 @@ from clproof.harness.core.suites import scope_of
 from clproof.harness.core.text import slug
 from clproof.harness.core.uses import in_order
 from clproof.harness.results import upgrades
+from clproof.harness.results.model_check import ModelRecord
 from clproof.harness.results.placing import Placing
 from clproof.harness.results.watched import WatchRecord
 
@@ -311,6 +312,8 @@ class TestRecord(_Line, tag="test"):
     """How many of its `unsupported` cases the device could have run, with more memory or time."""
     avoided: list[str] = []
     """The known crashes for which it left out cases."""
+    model: ModelRecord | None = None
+    """Of `clproof check`."""
 
     @property
     def finished(self) -> bool:

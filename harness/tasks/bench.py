@@ -2,10 +2,9 @@
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 
 import click
 import numpy as np
@@ -15,15 +14,17 @@ from clproof.engine.devices.device import Device
 from clproof.engine.planning.options import Options
 from clproof.engine.support.child_process import Child, Died, Hung
 from clproof.engine.timing import Timing, timed
-from clproof.harness.cases.feeds import request_feeds
 from clproof.harness.cases.sizing import require_fit
 from clproof.harness.core.errors import Exit
 from clproof.harness.core.settings import DEFAULT_TIMEOUT
 from clproof.harness.core.text import printable
+from clproof.harness.inputs.request import InputRequest
+from clproof.harness.inputs.samples import Samples
 from clproof.harness.reports import wording
 from clproof.harness.reports.terminal import Screen
 from clproof.harness.run.targets import examine
 from clproof.reference import ModelError
+from clproof.reference.loading import load
 from clproof.reference.shapes import Array
 
 FORMAT = 1
@@ -32,9 +33,7 @@ _SLOWEST_SHOWN = 10
 
 @dataclass(frozen=True)
 class Request:
-    model: Path
-    shapes: Sequence[str]
-    files: Sequence[str]
+    inputs: InputRequest
     precision: str
     layout: str
     device: str
@@ -46,18 +45,23 @@ class Request:
 
 
 def bench(request: Request, as_json: bool) -> Exit:
-    wanted = request_feeds(request.model, request.shapes, request.files)
-    screen = Screen()
+    path, screen = request.inputs.model, Screen()
+    samples = Samples(load(path), request.inputs)
+    wanted, described = samples.first, samples.described()
+    if len(samples) > 1:
+        described.append(f"only the first of the {len(samples):,} samples is timed")
     target = examine(request.device, DEFAULT_TIMEOUT, request.as_device, via=request.via)
     options = Options(request.precision, request.layout)
-    require_fit(request.model, wanted, target.device, options, judged=False)
+    require_fit(path, wanted, target.device, options, judged=False)
     feeds = wanted.made_up(target.device.max_allocation)
     headline = (
-        f"{wording.untested(target.problems)}{request.model} in {request.precision}, "
+        f"{wording.untested(target.problems)}{path} in {request.precision}, "
         f"layout {request.layout}, on {target.device}"
     )
     if not as_json:
         screen.say(headline, "bold")
+        for line in described:
+            screen.say(line)
     with Child({}) as child:
         reply = child.ask(partial(_measure, request, target.device, feeds), lambda waited: False)
         if isinstance(reply, Died | Hung | DriverError):
@@ -65,10 +69,16 @@ def bench(request: Request, as_json: bool) -> Exit:
             advice = "`clproof check` can make a finding of this."
             click.echo(printable(f"clproof: {what}\n{child.output()}\n{advice}"), err=True)
             return Exit.FINDINGS
+    if isinstance(reply, ModelError):
+        raise samples.explained(reply)
     if isinstance(reply, Exception):
         raise reply
     if as_json:
-        print(json.dumps(_as_json(request, target.device, feeds, reply), indent=1))
+        print(
+            json.dumps(
+                _as_json(request, target.device, feeds, reply) | {"inputs": described}, indent=1
+            )
+        )
     else:
         _show(screen, reply)
     return Exit.CLEAN
@@ -80,7 +90,7 @@ def _measure(
     warnings.simplefilter("ignore", RuntimeWarning)
     try:
         with Session(
-            request.model,
+            request.inputs.model,
             device,
             precision=request.precision,
             layout=request.layout,
@@ -97,7 +107,7 @@ def _as_json(
     low, median, high = np.quantile(timing.runs, [0.25, 0.5, 0.75])
     return {
         "format": FORMAT,
-        "model": str(request.model),
+        "model": str(request.inputs.model),
         "device": str(device),
         "via": device.via,
         "shapes": {name: x.shape for name, x in feeds.items()},

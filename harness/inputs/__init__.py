@@ -1,0 +1,1 @@
+"""A user's inputs for a model: read from files, or made up."""
