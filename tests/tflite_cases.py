@@ -383,7 +383,9 @@ one("MAX_POOL_2D", q(1, 4, 4, 2), filter_height=3, filter_width=3, **window(SAME
 one("AVERAGE_POOL_2D", q(1, 4, 4, 2), steps=1, filter_height=3, filter_width=3, **window(SAME))
 one("LOCAL_RESPONSE_NORMALIZATION", x(1, 2, 2, 7), radius=2, bias=1.5, alpha=0.3, beta=0.75)
 for kind, (corners, centres), size in product(
-    ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), ((0, 0), (1, 0), (0, 1)), ([5, 8], [2, 1])
+    ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+    ((False, False), (True, False), (False, True)),
+    ([5, 8], [2, 1]),
 ):
     one(kind, x(1, 4, 3, 1), size, fed=(1,), align_corners=corners, half_pixel_centers=centres)
 one("RESIZE_BILINEAR", q(1, 2, 2, 2), [4, 3], steps=1, half_pixel_centers=True)
