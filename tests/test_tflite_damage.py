@@ -97,6 +97,7 @@ def test_small_files_that_stand_for_much_are_refused_under_a_memory_cap(tmp_path
     shared = Table("Tensor", {"shape": np.int32([2**16]), "buffer": 1})
     named = Table("Tensor", {"name": "n" * 2**18})
     many = {"inputs": np.arange(20_000, dtype=np.int32), "outputs": np.int32([0])}
+    long, y = Tensor((1,), name="n" * 2**18), t()
     unpacks = "unpacks to more than"
     files = [
         (written(*_alone("DENSIFY", empty)), unpacks),
@@ -107,6 +108,7 @@ def test_small_files_that_stand_for_much_are_refused_under_a_memory_cap(tmp_path
         (_repeating(many, [shared] * 20_000, 1, [0] * 2**18), unpacks),
         (_repeating(many, [named] * 20_000, 1), unpacks),
         (_repeating({"inputs": np.zeros(2**16, np.int32)}, [shared], 9_000), "inputs and outputs"),
+        (written(model([long], [y], ("CONCATENATION", [long] * 9_000, [y]))), unpacks),
         (written(*CASES["ADD-1"].subgraphs), "tflite 1"),
     ]
     paths = [tmp_path / f"{i}.tflite" for i in range(len(files))]

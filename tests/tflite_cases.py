@@ -355,7 +355,7 @@ one("BATCH_MATMUL", q(2, 3, 4), q(2, 4, 2, scale=0.01), out=qy(), steps=1, adj_x
 for options, size in (
     (window(SAME, 2, 2), [6, 4]),
     (window(SAME, 2, 3), [5, 4]),
-    (window(SAME, 4, 1, Act.RELU), [12, 2]),
+    (window(SAME, 4, 1, Act.RELU6), [12, 2]),
     (window(VALID, 2, 2), [7, 4]),
     (window(VALID, 2, 3), [8, 7]),
 ):

@@ -85,6 +85,7 @@ class _Conversion:
                 inputs = [x and (values.get(x) or self._constant(x)) for x in operator.inputs]
                 # Taken first, so that no value on the way to a tensor gets its name.
                 names = [self.builder.fresh(shortened(tensor.name)) for tensor in outputs]
+                self.builder.allowance.spend(sum(map(len, names)))
                 results = self._converted(operator, inputs)
             for tensor, name, value in zip(outputs, names, results, strict=True):
                 self.builder.rename(value.name, name)

@@ -72,8 +72,8 @@ def _concatenation(n: Node) -> None:
     positions = range(len(n.inputs))
     order = n.common_order(positions)
     scalings = {
-        quantization and (quantization.scale.tobytes(), quantization.zero.tobytes())
-        for quantization in map(quantization_of, [n.outputs[0], *(n[i].tensor for i in positions)])
+        (each.scale.item(), each.zero.item()) if each and each.axis is None else each
+        for each in map(quantization_of, [n.outputs[0], *(n[i].tensor for i in positions)])
     }
     same = len(scalings) == 1 and not n.options["fused_activation_function"]
     read, give = (n.stored, n.give_stored) if same else (n.real, n.give)

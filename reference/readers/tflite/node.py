@@ -1,6 +1,7 @@
 """What the converter of one operator works with."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ CLIPS: dict[int, tuple[float, float]] = {
     Activation.RELU6: (0, 6),
 }
 _MAX_INTS = 4096
+_MISLABELLED = ("UINT8", "FLOAT32")
 
 
 class Conversion(Protocol):
@@ -42,11 +44,8 @@ class Node:
     def __init__(
         self, conversion: Conversion, operator: Operator, inputs: Sequence[Value | None]
     ) -> None:
-        self.conversion, self.builder, self.op = (
-            conversion,
-            conversion.builder,
-            conversion.builder.op,
-        )
+        self.conversion, self.builder = conversion, conversion.builder
+        self.op = self.builder.op
         self.inputs, self.outputs, self.options = inputs, operator.outputs, operator.options
         self.results: list[Value] = []
 
@@ -68,7 +67,18 @@ class Node:
 
     def weights(self, position: int, order: Order = ()) -> str | None:
         """Weights or a bias as floats, if they are given."""
-        return self.builder.form(self[position], "weights", order) if self.has(position) else None
+        if not self.has(position):
+            return None
+        w = self[position]
+        centred = w.tensor.quantization and not w.tensor.quantization.zero.any()
+        # Early converters labelled the signed weights of a float model as unsigned.
+        if (
+            w.array is not None
+            and centred
+            and (w.tensor.type, self.outputs[0].type) == _MISLABELLED
+        ):
+            w = replace(w, array=w.array.view(np.int8), forms={})
+        return self.builder.form(w, "weights", order)
 
     def int64(self, position: int) -> str:
         return self.builder.form(self[position], "int64")
@@ -95,8 +105,9 @@ class Node:
         value, x = self[position], self.stored(position)
         return x if value.array is not None and not value.dims else self.op("Reshape", x, [])
 
-    def number(self, number: float, like: int = 0) -> Array:
-        return np.array(number, self[like].real_dtype)
+    def number(self, number: float) -> Array:
+        """In the type in which the first output is computed."""
+        return np.array(number, Value(self.outputs[0]).real_dtype)
 
     def fold(self, op: str, *inputs: Any, **attributes: Any) -> Ints:
         """Arithmetic on shapes. It adds a node only if an input is not known yet."""

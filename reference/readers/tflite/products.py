@@ -3,7 +3,6 @@
 Those of 8-bit tensors keep their exact integer sums. Any other mix of types is computed in floats.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,16 +54,6 @@ def _integer_conv(n: Node, x: str, w: str, **attributes: Any) -> str:
     return y if (low, high) == (info.min, info.max) else n.op("Clip", y, low, high)
 
 
-def _float_weights(n: Node, order: Order = ()) -> str | None:
-    """Early converters labelled the signed weights of a float model as unsigned."""
-    w = n[1]
-    quantization = quantization_of(w.tensor)
-    if w.array is not None and quantization and w.dtype == np.uint8 and n[0].dtype.kind == "f":
-        signed = w.array if quantization.zero.any() else w.array.view(np.int8)
-        return n.builder.form(replace(w, array=signed, forms={}), "weights", order)
-    return n.weights(1, order)
-
-
 def _convolve(n: Node, axes: str, weights: Order, group: int) -> None:
     """`weights` puts their axes in ONNX's order: outputs, inputs, and the window."""
     order = channels_first(len(axes) + 2)
@@ -74,7 +63,7 @@ def _convolve(n: Node, axes: str, weights: Order, group: int) -> None:
             _integer_conv(n, n.stored(0, order), n.stored(1, weights), **attributes), order
         )
     else:
-        operands = n.real(0, order), _float_weights(n, weights), n.weights(2)
+        operands = n.real(0, order), n.weights(1, weights), n.weights(2)
         n.give(n.op("Conv", *operands, **attributes), order)
 
 
@@ -129,12 +118,12 @@ def _fully_connected(n: Node) -> None:
         shape = n.joined(n.shape(0, 0, -1) if keeps else [-1], n.shape(1, 0, 1))
         return n.give_stored(n.op("Reshape", y, shape))
     if keeps:
-        y = n.op("MatMul", n.real(0), _float_weights(n, (1, 0)))
+        y = n.op("MatMul", n.real(0), n.weights(1, (1, 0)))
         return n.give(n.op("Add", y, n.weights(2)) if n.has(2) else y)
     x = n.real(0)
     if len(n[0].dims) != 2 or _channels(n) is None or n[1].dims[1:] != n[0].dims[1:]:
         x = n.op("Reshape", x, n.joined([-1], n.shape(1, 1)))
-    return n.give(n.op("Gemm", x, _float_weights(n), n.weights(2), transB=1))
+    return n.give(n.op("Gemm", x, n.weights(1), n.weights(2), transB=1))
 
 
 def _batch_matmul(n: Node) -> None:

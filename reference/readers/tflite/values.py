@@ -92,6 +92,12 @@ class Builder(GraphBuilder):
         self.allowance.spend(np.asarray(value).nbytes)
         return super().constant(value, name)
 
+    def ops(self, op: str, outputs: int, *inputs: Any, **attributes: Any) -> list[str]:
+        # A name is as long as the file says, and each use of it is copied a few times.
+        read = sum(len(x) for x in inputs if isinstance(x, str))
+        self.allowance.spend(4 * (read + (outputs + 1) * len(self._source)))
+        return super().ops(op, outputs, *inputs, **attributes)
+
     def form(self, value: Value, kind: Kind, order: Order = ()) -> str:
         """`kind` is the elements as they are stored, dequantised, or widened to ONNX's indices."""
         if kind in ("real", "weights") and value.dtype.kind == "f":
