@@ -9,20 +9,18 @@ from google.protobuf.message import DecodeError
 from onnx import checker
 
 from clproof.reference.errors import ModelError, require
+from clproof.reference.paddle_files import PROGRAM_NAMES, program_meant_by, weights_beside
 from clproof.reference.shapes import limited
 
 # Protocol buffers end here; larger weights lie in files of their own.
 _LARGEST_FILE = 2**31 - 1
-_PADDLE2ONNX = (
-    "paddle2onnx --model_dir FOLDER --model_filename MODEL.pdmodel "
-    "--params_filename MODEL.pdiparams --save_file model.onnx"
-)
 _BY_SUFFIX = {
-    ".pdmodel": f"a PaddlePaddle model. Convert it: {_PADDLE2ONNX}",
-    ".pdiparams": f"the weights of a PaddlePaddle model. Convert the model: {_PADDLE2ONNX}",
-    ".nb": "a model optimised for Paddle-Lite, which cannot be converted back. "
-    f"Convert the model that it was made from: {_PADDLE2ONNX}",
+    ".nb": "a model that Paddle-Lite's opt has made for one target, which cannot be read back. "
+    "Name the Paddle model that opt was given: its .pdmodel or .json, or its folder",
+    ".pdparams": "a Paddle checkpoint, which has weights and no program. "
+    "Export an inference model with paddle.jit.save, and name that",
 }
+_ONNX_START = b"\x08"
 _LFS_POINTER = b"version https://git-lfs"
 _LFS_ADVICE = "a Git LFS pointer. Fetch the model itself: git lfs pull"
 
@@ -35,18 +33,24 @@ class _Format:
     suffixes: tuple[str, ...]
     mark: tuple[int, bytes] | None = None
     """Bytes that tell the format whatever the file is called, and their offset."""
+    names: tuple[str, ...] = ()
+    """Names that tell it, unless the file starts as ONNX does."""
 
     def holds(self, path: Path, contents: bytes) -> bool:
         marked = self.mark is not None and contents.startswith(self.mark[1], self.mark[0])
-        return marked or path.suffix.lower() in self.suffixes
+        named = path.name in self.names and not contents.startswith(_ONNX_START)
+        return marked or named or path.suffix.lower() in self.suffixes
 
 
-_FORMATS = (_Format("tflite", (".tflite", ".lite"), (4, b"TFL3")),)
+_FORMATS = (
+    _Format("tflite", (".tflite", ".lite"), (4, b"TFL3")),
+    _Format("paddle", (".pdmodel", ".json"), names=PROGRAM_NAMES),
+)
 
 
 def read_file(path: Path) -> onnx.ModelProto:
+    path = program_meant_by(path)
     contents = read_bytes(path)
-    require(not contents.startswith(_LFS_POINTER), f"{path} is {_LFS_ADVICE}")
     for kind in _FORMATS:
         if kind.holds(path, contents):
             # Every child process imports this module, and few of them read such a file.
@@ -59,9 +63,19 @@ def read_bytes(path: Path) -> bytes:
         size = path.stat().st_size
         require(size, f"{path} is empty")
         require(size <= _LARGEST_FILE, f"{path} is past the limit of 2 GiB for one file")
-        return path.read_bytes()
+        contents = path.read_bytes()
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise ModelError(f"cannot read {path}: it needs more memory than the host has") from None
+    require(not contents.startswith(_LFS_POINTER), f"{path} is {_LFS_ADVICE}")
+    return contents
+
+
+def stored_bytes(path: Path) -> int:
+    """The size of a model's file, with that of a Paddle model's file of weights."""
+    program = program_meant_by(path)
+    return sum(file.stat().st_size for file in (program, weights_beside(program)) if file)
 
 
 def _read_onnx(path: Path, contents: bytes) -> onnx.ModelProto:
