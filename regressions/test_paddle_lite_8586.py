@@ -9,37 +9,39 @@ first's. Another user's tuning never ended.
 
 Unknown: the cause of the crash itself.
 
-This replays the workload and the circumstances. It has not been run on Adreno hardware.
+This replays the workload, from .pdmodel files, and the circumstances. It has not been run on Adreno
+hardware.
 """
-
-from typing import Any
 
 import pytest
 
 from clproof.harness.cases.runtime.case import RuntimeCase
-from clproof.harness.cases.runtime.workload import Chain, Workload
+from clproof.harness.cases.runtime.workload import Workload
 from clproof.harness.prover import Prover
+from clproof.regressions.paddle_models import Network
 
 
 def _detector_head(prover: Prover) -> Workload:
-    chain = Chain("a detector's head", (1, 24, 112, 112))
-    chain.add("ConvTranspose", chain.signs(24, 24, 2, 2), chain.signs(24), strides=[2, 2])
-    chain.add("Relu")
+    net = Network("a detector's head", (1, 24, 112, 112))
+    net.conv("conv2d_transpose", net.signs(24, 24, 2, 2), net.signs(24), strides=[2, 2])
+    net.add("relu")
     # A power of two keeps the sums exact, and the sigmoid away from its flat ends.
-    chain.add("ConvTranspose", chain.signs(24, 1, 2, 2) / 16, chain.signs(1), strides=[2, 2])
-    chain.add("Sigmoid", exact=False)
-    return chain.workload(_layout(prover))
+    net.conv("conv2d_transpose", net.signs(24, 1, 2, 2) / 16, net.signs(1), strides=[2, 2])
+    net.add("sigmoid", exact=False)
+    return net.workload(_layout(prover))
 
 
-def _stem(name: str, op: str, prover: Prover, **attributes: Any) -> Workload:
-    """One small op, for what does not depend on the model."""
-    chain = Chain(name, (1, 3, 8, 20))
-    chain.add(op, **attributes)
-    return chain.workload(_layout(prover))
+def _detector(prover: Prover) -> Workload:
+    """Like the recogniser, one small op, for what does not depend on the model."""
+    net = Network("a detector", (1, 3, 8, 20))
+    net.add("relu")
+    return net.workload(_layout(prover))
 
 
 def _recogniser(prover: Prover) -> Workload:
-    return _stem("a recogniser", "MaxPool", prover, kernel_shape=[1, 2])
+    net = Network("a recogniser", (1, 3, 8, 20))
+    net.pool("max", [1, 2])
+    return net.workload(_layout(prover))
 
 
 def _layout(prover: Prover) -> str:
@@ -53,7 +55,7 @@ def test_ocr_tuning(prover: Prover) -> None:
 
 @pytest.mark.parametrize("tune", ["none", "rapid"])
 def test_ocr_two_caches(prover: Prover, tune: str) -> None:
-    models = [_stem("a detector", "Relu", prover), _recogniser(prover)]
+    models = [_detector(prover), _recogniser(prover)]
     prover.check([RuntimeCase("own_caches", models, {"variant": tune})])
 
 

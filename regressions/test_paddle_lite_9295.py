@@ -9,43 +9,43 @@ version of the converter.
 
 Inferred: which part of OpenCL the container lacked; so each part is taken away in turn.
 
-This replays the workload and the circumstances. It has not been run on the reporter's board.
+This replays the workload, from a .pdmodel, and the circumstances. It has not been run on the
+reporter's board.
 """
 
-import numpy as np
 import pytest
-from onnx import TensorProto
 
 from clproof.harness.cases.runtime.case import RuntimeCase
-from clproof.harness.cases.runtime.workload import Chain
 from clproof.harness.prover import Prover
+from clproof.regressions.paddle_models import CODES, Network
 
 _BLOCKS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5]
 _BLOCKS += [(1024, 2), (1024, 1)]
 
 
-def _mobilenet(softmax_on_host: bool = False) -> Chain:
+def _mobilenet(softmax_on_host: bool = False) -> Network:
     """Weights of 1 and -1, and ReLU6, keep every convolution exact."""
-    chain, channels = Chain("MobileNetV1", (1, 3, 224, 224)), 32
+    net, channels = Network("MobileNetV1", (1, 3, 224, 224)), 32
 
-    def layer(outputs: int, inputs: int, size: int, stride: int = 1, group: int = 1) -> None:
-        w, bias = chain.signs(outputs, inputs, size, size), chain.signs(outputs)
-        chain.add("Conv", w, bias, strides=[stride] * 2, pads=[size // 2] * 4, group=group)
-        chain.add("Clip", np.float32(0), np.float32(6))
+    def layer(outputs: int, inputs: int, size: int, stride: int = 1, groups: int = 1) -> None:
+        op = "conv2d" if groups == 1 else "depthwise_conv2d"
+        w, bias = net.signs(outputs, inputs, size, size), net.signs(outputs)
+        net.conv(op, w, bias, strides=[stride] * 2, paddings=[size // 2] * 2, groups=groups)
+        net.add("relu6")
 
     layer(channels, 3, 3, stride=2)
     for outputs, stride in _BLOCKS:
-        layer(channels, 1, 3, stride, group=channels)
+        layer(channels, 1, 3, stride, groups=channels)
         layer(outputs, channels, 1)
         channels = outputs
-    chain.add("GlobalAveragePool", exact=False)
-    chain.add("Flatten")
-    chain.add("Gemm", chain.signs(channels, 1000) / 64, exact=False)
+    net.pool("avg", [1, 1], adaptive=True, exact=False)
+    net.add("flatten2", rank=2)
+    net.add("matmul_v2", Y=net.signs(channels, 1000) / 64, rank=2, exact=False)
     if softmax_on_host:
         # No kernel takes doubles.
-        chain.add("Cast", to=TensorProto.DOUBLE)
-    chain.add("Softmax", exact=False)
-    return chain
+        net.add("cast", out_dtype=CODES["float64"], rank=2)
+    net.add("softmax", rank=2, exact=False)
+    return net
 
 
 @pytest.mark.parametrize(

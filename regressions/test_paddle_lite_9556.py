@@ -8,22 +8,23 @@ bytes, which Unsqueeze had called. The thread blamed the driver.
 Inferred: the engine was at fault. The source's handle reads as two floats, so a weight that was
 still in host memory was taken for a buffer. Its cache's paths also led into the file system's root.
 
-This replays the workload and the circumstances. It has not been run on AMD's GPUs.
+This replays the workload, from .pdmodel files, and the circumstances. It has not been run on AMD's
+GPUs.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
 from clproof.engine.memory.storage import LAYOUTS
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.op import Input
 from clproof.harness.prover import Prover
-from clproof.reference.element_types import value_info
 from clproof.reference.memory.program import Buffer, Command, Side
-from clproof.reference.shapes import Array, Shape
+from clproof.reference.shapes import Shape
+from clproof.regressions.paddle_models import Network
 from clproof.regressions.replays import op, raw_calls, scenario, signs
 
 _BANDS, _TAPS = 80, 5
@@ -40,47 +41,35 @@ _SECOND_INPUTS = {
 }
 
 
-class _Network:
-    def __init__(self) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[TensorProto] = []
+class _Network(Network):
+    """Its input "x" is the spectrogram."""
 
-    def add(self, op: str, *inputs: str | Array, **attributes: Any) -> str:
-        output, names = f"{op}{len(self._nodes)}", []
-        for position, x in enumerate(inputs):
-            names.append(x if isinstance(x, str) else f"{output}.{position}")
-            if not isinstance(x, str):
-                self._constants.append(numpy_helper.from_array(x, names[-1]))
-        self._nodes.append(helper.make_node(op, names, [output], **attributes))
-        return output
+    def __init__(self, frames: int, feeds_axes: bool) -> None:
+        super().__init__("a vocoder", (1, _BANDS, 1, frames))
+        self._axes: dict[str, Any] = {"axes": [2]}
+        if feeds_axes:
+            self._axes = {"AxesTensor": self.feed("axes", np.array([2]))}
 
-    def conv(self, x: str, shape: Shape, **attributes: Any) -> str:
-        """A 1-D convolution as the converter writes it: in 2-D, with its weight unsqueezed."""
+    def conv1d(self, x: str, shape: Shape, **window: Any) -> str:
+        """As Paddle writes it: in 2-D, with its weight unsqueezed."""
         weight = signs(*shape) / np.float32(np.sqrt(shape[1] * shape[2]))
-        return self.add("Conv", x, self.add("Unsqueeze", weight, "axes"), **attributes)
+        return self.conv(
+            "conv2d", self.add("unsqueeze2", X=weight, **self._axes), Input=x, **window
+        )
 
-    def cases(self, **feeds: Array) -> list[GraphCase]:
-        """The axes are fed, so that the weights pass through Unsqueeze on the device; then not."""
-        cases, axes = [], np.array([2])
-        for given, constants in (
-            ({**feeds, "axes": axes}, []),
-            (feeds, [numpy_helper.from_array(axes, "axes")]),
-        ):
-            inputs = [value_info(n, x) for n, x in given.items()]
-            outputs = [helper.make_empty_tensor_value_info(self._nodes[-1].output[0])]
-            graph = helper.make_graph(
-                self._nodes, "vocoder", inputs, outputs, self._constants + constants
-            )
-            model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
-            cases += [GraphCase.of(model, given, layout=layout) for layout in LAYOUTS]
-        return cases
+
+def _cases(build: Callable[[_Network], object], frames: int) -> list[GraphCase]:
+    """The axes are fed, so that the weights pass through Unsqueeze on the device; then not."""
+    cases = []
+    for feeds_axes in (True, False):
+        build(net := _Network(frames, feeds_axes))
+        cases += [GraphCase.of(net.model(), net.feeds, layout=layout) for layout in LAYOUTS]
+    return cases
 
 
 @pytest.mark.heavy
 def test_vocoder_first_layer(prover: Prover) -> None:
-    network = _Network()
-    network.conv("mel", _WEIGHT.shape)
-    prover.check(network.cases(mel=signs(1, _BANDS, 1, _TAPS)))
+    prover.check(_cases(lambda net: net.conv1d("x", _WEIGHT.shape), frames=_TAPS))
 
 
 @pytest.mark.parametrize("name", _SECOND_INPUTS)
@@ -95,25 +84,28 @@ def test_vocoder_bare_copy(prover: Prover) -> None:
     prover.check([raw_calls(prover, [Buffer(_WEIGHT.nbytes)] * 2, copy)])
 
 
+def _vocoder(net: _Network) -> None:
+    """One frame, upsampled 16 times, conditions two gated residual blocks."""
+    width = 8
+    mel = net.add("pad2d", paddings=[0, 0, 2, 2], mode="edge", pad_value=0.0, data_format="NCHW")
+    mel = net.add("tile", X=net.conv1d(mel, _WEIGHT.shape), repeat_times=[1, 1, 1, 16])
+    x, skips = net.conv1d(net.feed("noise", signs(1, 1, 1, 16)), (width, 1, 1)), []
+    for step in (1, 2):
+        wide = net.conv1d(x, (2 * width, width, 3), dilations=[1, step], paddings=[0, step])
+        wide = net.add("elementwise_add", X=wide, Y=net.conv1d(mel, (2 * width, _BANDS, 1)))
+        value, gate = (
+            net.add(op, X=net.add("slice", Input=wide, axes=[1], starts=[at], ends=[at + width]))
+            for op, at in (("tanh", 0), ("sigmoid", width))
+        )
+        skips.append(net.conv1d(net.add("elementwise_mul", X=value, Y=gate), (width, width, 1)))
+        x = net.add("scale", X=net.add("elementwise_add", X=x, Y=skips[-1]), scale=0.5**0.5)
+    net.add("elementwise_add", X=skips[0], Y=skips[1])
+    net.conv1d(net.add("relu"), (1, width, 1))
+
+
 @pytest.mark.heavy
 def test_vocoder(prover: Prover) -> None:
-    """One frame, upsampled 16 times, conditions two gated residual blocks."""
-    net, width = _Network(), 8
-    mel = net.add("Pad", "mel", np.array([0, 0, 0, 2] * 2), mode="edge")
-    mel = net.conv(mel, _WEIGHT.shape)
-    mel = net.add("Tile", mel, np.array([1, 1, 1, 16]))
-    x, skips = net.conv("noise", (width, 1, 1)), []
-    for step in (1, 2):
-        wide = net.conv(x, (2 * width, width, 3), dilations=[1, step], pads=[0, step] * 2)
-        wide = net.add("Add", wide, net.conv(mel, (2 * width, _BANDS, 1)))
-        value, gate = (
-            net.add(function, net.add("Slice", wide, *np.array([[start], [start + width], [1]])))
-            for function, start in (("Tanh", 0), ("Sigmoid", width))
-        )
-        skips.append(net.conv(net.add("Mul", value, gate), (width, width, 1)))
-        x = net.add("Mul", np.array(0.5**0.5, np.float32), net.add("Add", x, skips[-1]))
-    net.conv(net.add("Relu", net.add("Add", *skips)), (1, width, 1))
-    prover.check(net.cases(mel=signs(1, _BANDS, 1, 1), noise=signs(1, 1, 1, 16)))
+    prover.check(_cases(_vocoder, frames=1))
 
 
 @pytest.mark.parametrize("source", ["host", "released", "foreign"])
