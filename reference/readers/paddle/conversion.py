@@ -134,9 +134,9 @@ class _Conversion:
             yield
         self._values = self._values.parents
 
-    def _graph(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> onnx.GraphProto:
+    def _graph(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> onnx.GraphProto:
         given = [(y.name, declared(self._builder.fresh(), y.dtype, None)) for y in outputs]
-        return self._builder.graph([declared(x.name, x.dtype, None) for x in inputs], given)
+        return self._builder.graph(inputs, given)
 
     def _branch(self, op: Op) -> None:
         """In a .pdmodel each branch is an op of its own, and a later op picks from the two."""
@@ -160,7 +160,6 @@ class _Conversion:
         require(condition in carried, "its body never changes its condition, so it would not end")
         first = list(map(self._before, carried))
         with self._scope():
-            count, going = (Tensor(builder, builder.fresh(), np.dtype(t)) for t in (np.int64, bool))
             state = [replace(x, name=builder.fresh()) for x in first]
             self._write(carried, state)
             self._run(op.blocks[0])
@@ -170,7 +169,9 @@ class _Conversion:
                     # An empty array learns its type from the first element.
                     first[at], state[at] = y.like(x), replace(state[at], dtype=y.dtype)
             last = [x.like(y) for x, y in zip(state, last, strict=True)]
-            body = self._graph([count, going, *state], [self._tensor(condition).scalar(), *last])
+            types = [declared(builder.fresh(), dtype, ()) for dtype in (np.int64, bool)]
+            types += [declared(x.name, x.dtype, None) for x in state]
+            body = self._graph(types, [self._tensor(condition).scalar(), *last])
         inputs = [x.name for x in (self._tensor(condition).scalar(), *first)]
         names = builder.ops("Loop", len(carried), None, *inputs, body=body)
         self._write(carried, [replace(x, name=y) for x, y in zip(state, names, strict=True)])

@@ -60,6 +60,12 @@ def join(node: Node, array: Tensor, *, axis: int, use_stack: bool = False) -> tu
     return moved.reshape(moved.sizes(0, axis), array.size(0) * along, moved.sizes(axis + 2)), sizes
 
 
+@converts("select_input/", "Mask False True")
+def select_of_two(mask: Tensor, if_false: Tensor, if_true: Tensor) -> Tensor:
+    """A .json has it only if it was translated from a .pdmodel."""
+    return select([if_false, if_true], mask)
+
+
 @converts("/select_input", "X Mask")
 def select(choices: list[Tensor], mask: Tensor) -> Tensor:
     """The two may differ in shape, so Where will not do."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from clproof.reference.errors import require
 from clproof.reference.readers.paddle.converter import Ints, Node, converts, unsupported_if
-from clproof.reference.readers.paddle.ops.movement import is_last
+from clproof.reference.readers.paddle.ops.movement import channels_back, channels_first
 from clproof.reference.readers.paddle.tensor import Tensor, concat
 
 _MODES = {"nearest": "nearest", "bicubic": "cubic"}
@@ -30,8 +30,8 @@ def interpolate(
     align_mode: int = 1,
     data_format: str = "NCHW",
 ) -> Tensor:
-    mode, first = _MODES[node.type.partition("_")[0]], 1 if is_last(data_format) else 2
-    axes = list(range(first, first + x.rank - 2))
+    x = channels_first(x, data_format)
+    mode, axes = _MODES[node.type.partition("_")[0]], list(range(2, x.rank))
     sizes: Tensor | None = size_tensor or out_size
     scales = None
     if (
@@ -42,7 +42,7 @@ def interpolate(
         scales = scale.cast(np.float32).reshape(-1).slice(0, 0, len(axes)).expand(len(axes))
         # The ops of Paddle 1 go by the ratio of the sizes, once the scale has given them.
         if not (node.is_pir or node.type.endswith("_v2")):
-            sizes, scales = x.ints(scales * x.sizes(first, first + len(axes))), None
+            sizes, scales = x.ints(scales * x.sizes(2)), None
     elif not sizes:
         sizes = x.ints([out_d, out_h, out_w][3 - len(axes) :])
     if align_corners:
@@ -53,7 +53,7 @@ def interpolate(
         coordinates = "pytorch_half_pixel"
         single = sizes and sizes.value is not None and 1 in sizes.value
         unsupported_if(mode == "cubic" and single, "bicubic interpolation to a length of 1")
-    return x.op(
+    y = x.op(
         "Resize",
         None,
         scales,
@@ -63,6 +63,7 @@ def interpolate(
         coordinate_transformation_mode=coordinates,
         nearest_mode="round_prefer_ceil" if align_corners else "floor",
     )
+    return channels_back(y, x.rank, data_format)
 
 
 @converts("grid_sample/grid_sampler", "X Grid", "Output")
