@@ -29,6 +29,7 @@ from clproof.harness.oracle.stepwise import Inspector
 from clproof.harness.results.model_check import Step, storable
 from clproof.reference import ModelError
 from clproof.reference.element_types import value_info
+from clproof.reference.files import stored_bytes
 from clproof.reference.graph import Graph
 from clproof.reference.loading import load, read
 from clproof.reference.shapes import Array
@@ -57,7 +58,7 @@ class ModelCase(Case, tag="model", frozen=True):
 
     def demand(self) -> Demand:
         """As measured on the suite's models, whose shapes show only in a run."""
-        return Demand((192 << 20) + 4 * Path(self.path).stat().st_size)
+        return Demand((192 << 20) + 4 * stored_bytes(Path(self.path)))
 
     def execute(self, rig: Rig) -> ModelJudgement:
         try:
