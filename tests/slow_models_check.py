@@ -46,7 +46,7 @@ def test_minilm_in_int8_against_the_float_model(tmp_path):
     device, model = last_lines(model, *flags, "--max-drift", "0.01", cwd=tmp_path, status=1)
     assert device.startswith("Device: PASSED")
     assert "overflow at Mul '/Mul'" in model
-    assert re.search("first layer that parts is [^;]*/embeddings/", model)
+    assert re.search("first layer that parts is [^;]*/embeddings/word_embeddings", model)
 
 
 def test_a_device_that_is_wrong_only_on_silence_is_found_and_the_model_is_not_blamed(tmp_path):

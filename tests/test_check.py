@@ -27,7 +27,7 @@ NODES = [
     make_node("Mul", ["b", "b"], ["c"]),
     make_node("GlobalAveragePool", ["c"], ["d"], "pool"),
     make_node("Sqrt", ["d"], ["e"], "[bold]root"),
-    make_node("NonZero", ["e"], ["y"], "search"),
+    make_node("Cast", ["e"], ["y"], "search", to=onnx.TensorProto.DOUBLE),
 ]
 WEIGHTS = {"w": np.full((2, 3, 1, 1), 200, np.float32)}
 MODEL = model_of(NODES, {"x": ("float32", ["n", 3, "h", "w"])}, ["y", "e"], WEIGHTS)
@@ -50,7 +50,7 @@ def test_it_shows_where_each_op_ran_and_what_overflows(folder):
     for line in (
         "4 ops on the device, in images",
         "1 op on the device, in buffers (Sqrt): it has no kernel for images",
-        "1 op on the host (NonZero): it has no kernel",
+        "1 op on the host (Cast): no kernel takes float64",
         "step 1 (Conv 'first') overflows in fp16: its result reaches",
         "[bold]root",
         "every step is right for fp16, but the model does not survive it",
@@ -87,7 +87,7 @@ def test_bench_keeps_compilation_apart_and_times_each_step(folder):
     assert again["built_from_cache"] == len(again["layers"]) == 3
     assert again["layers"][0]["ops"] == ["Conv", "Relu", "Mul"]
     assert all(layer["seconds"] > 0 for layer in again["layers"])
-    assert again["on_host"] == ["NonZero node 'search': it has no kernel"]
+    assert again["on_host"] == ["Cast node 'search': no kernel takes float64"]
     assert again["device_bytes"] >= 4 * (3 + 2) * 6 * 7
 
 

@@ -139,6 +139,8 @@ def test_nan_in_the_models_own_types_is_no_all_clear():
     assert [(h.gravity, h.node) for h in record.hazards] == [("fails", "Sqrt 'a'")]
     assert model_line(record)[0].startswith("Model: FAILS in its own types")
     assert on_the_reference(model).hazards[0].gravity == "doubtful"
+    converted = parsed("a = Cast <to = 10> (x) b = Mul(a, a) c = Log(b) y = Cast <to = 1> (c)")
+    assert model_line(on_the_reference(converted))[0].startswith("Model: FAILS in its own types")
 
 
 def test_a_branch_is_examined_if_it_is_taken_and_named_if_not():

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from clproof.harness.core.errors import InputError
 from clproof.harness.inputs.port import OWN_SIZE, Port
@@ -80,7 +80,7 @@ def _opened(path: Path, steps: list[str]) -> Image.Image:
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             limit = f"{Image.MAX_IMAGE_PIXELS:,}"
             raise InputError(f"it is past the limit of {limit} pixels") from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise InputError(f"it is no picture of these kinds: {', '.join(_FORMATS)}") from None
         except (OSError, SyntaxError, ValueError, EOFError) as error:
             raise InputError(f"the picture is damaged or cut short: {error}") from None

@@ -88,7 +88,7 @@ class Samples:
         """Where each input comes from, and what was done to it."""
         lines = [
             f"input {name!r}: {_some(list(paths))}{done and ': '}{done}"
-            for (name, done), paths in self._done.items()
+            for (name, done), paths in sorted(self._done.items(), key=lambda item: item[0][0])
         ]
         if self.left_out:
             lines.append(f"left out, as no kind of sample: {_some(self.left_out)}")

@@ -20,6 +20,7 @@ _MAX_ORDERS = 24
 # Two unrelated tensors of one size differ by about the square root of 2, or by 1 after a Relu.
 _ALIKE = 0.5
 _CLEARLY_NEARER = 2.0
+_MEANS = ("ReduceMean", "ReduceSum")
 _ROUNDING = ("Cast", "DequantizeLinear", "QuantizeLinear")
 _LAYERS = ("Conv", "ConvTranspose", "DequantizeLinear", "Gemm", "MatMul")
 
@@ -207,7 +208,14 @@ class Layers:
             before = paired.get(own.source)
             if before and own.inherited and own.inherited.original == before.original:
                 paired.setdefault(name, own.inherited)
-        return paired
+        # A mean near zero drifts far by its own size. It counts only if what reads it drifts too.
+        parted = (self._ours[n].node for n, match in paired.items() if match.drift > self._limit)
+        felt = {*self._graph.outputs, *(name for node in parted for name in node.inputs)}
+        return {
+            name: match
+            for name, match in paired.items()
+            if name in felt or match.drift <= self._limit or self._ours[name].node.op not in _MEANS
+        }
 
 
 def _run(

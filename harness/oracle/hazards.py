@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +34,7 @@ _SUBTRACTING = (
     *("MeanVarianceNormalization", "LogSoftmax", "Softmax", "Log", "DFT", "STFT"),
 )
 _PROBED = 4096
+_MAX_NAME = 120
 
 
 class Cause(NamedTuple):
@@ -44,17 +44,23 @@ class Cause(NamedTuple):
 
 
 def named(node: Node) -> str:
-    return f"{node.op} {node.name!r}"
+    """A fused node of a .tflite model has the names of all that it was made of."""
+    name, half = node.name, _MAX_NAME // 2
+    return f"{node.op} {name if len(name) <= _MAX_NAME else f'{name[:half]}...{name[-half:]}'!r}"
 
 
 @dataclass
 class Origins:
     """Watches a run for the nodes that first make NaN or infinity."""
 
+    in_halves: set[Node] = field(default_factory=set)
+    """The nodes whose results are halves by the model's own types."""
     _of: dict[tuple[str, str], Node] = field(default_factory=dict)
 
     def __call__(self, node: Node, inputs: Mapping[str, Array], outputs: Outputs) -> None:
         for name, y in outputs.items():
+            if y.dtype == np.float16:
+                self.in_halves.add(node)
             if y.dtype.kind == "f" and not np.isfinite(y).all():
                 for what in not_finite(y):
                     inherited = (self._of.get((x, what)) for x in node.inputs)
@@ -108,15 +114,18 @@ class Examination:
         self._trial, self._expected, self._limit = trial, expected, limit
         self._sites, self._origins = trial.halves.sites, Origins()
         self.outputs, self.symptoms = self._run(self._sites, self._origins)
+        self._tried = {0: [], len(self._sites): self.symptoms}
+        """The symptoms with so many of the first tensors rounded."""
 
     def cause(self, symptom: Symptom, progress: Callable[[], None] = lambda: None) -> Cause:
         """Tensors are rounded from the first on, up to the one with which the symptom comes."""
         halves, sites = self._trial.halves, self._sites
 
-        @cache
         def harm(count: int) -> float:
-            progress()
-            return _harm(symptom, self._run(sites[:count])[1])
+            if count not in self._tried:
+                progress()
+                self._tried[count] = self._run(sites[:count])[1]
+            return _harm(symptom, self._tried[count])
 
         # Of harm that adds up along the model, this finds where half of it is done.
         enough = symptom.harm / 2

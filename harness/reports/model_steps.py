@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from clproof.engine.planning.planner import ON_SHAPES
 from clproof.engine.planning.stage import STEERS
@@ -120,11 +120,10 @@ def _samples(model: ModelRecord) -> Section:
 
 def _hazards(hazards: Sequence[Hazard]) -> Iterator[Line]:
     harmless = [hazard for hazard in hazards if hazard.gravity == "harmless"]
-    for hazard in hazards:
-        if hazard.gravity != "harmless":
-            unfused = ", if no ops are fused" * hazard.fused_away
-            yield f"on {hazard.sample}{unfused}, {hazard.effect}", _STYLES[hazard.gravity]
-            yield f"  {start_of(hazard)}: {hazard.cause}", ""
+    harming = (hazard for hazard in hazards if hazard.gravity != "harmless")
+    for cause, alike in groupby(harming, lambda hazard: f"  {start_of(hazard)}: {hazard.cause}"):
+        yield from ((effect_of(hazard), _STYLES[hazard.gravity]) for hazard in alike)
+        yield cause, ""
     harmful = len(harmless) < len(hazards)
     if harmless:
         yield "also out of range:" if harmful else "out of range, with no harm on these inputs:", ""
@@ -132,6 +131,10 @@ def _hazards(hazards: Sequence[Hazard]) -> Iterator[Line]:
         yield f"  {start_of(hazard)}: {hazard.cause}", ""
     if more := len(harmless[_MAX_LISTED:]):
         yield f"  and {more:,} more, in the record", ""
+
+
+def effect_of(hazard: Hazard) -> str:
+    return f"on {hazard.sample}{', if no ops are fused' * hazard.fused_away}, {hazard.effect}"
 
 
 def start_of(hazard: Hazard) -> str:

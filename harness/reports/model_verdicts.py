@@ -1,8 +1,10 @@
 """The two lines that end a check: one for the device, and one for the model."""
 
+from pathlib import PurePath
+
 from clproof.harness.core.text import counted
 from clproof.harness.reports import wording
-from clproof.harness.reports.model_steps import Line, parting, start_of
+from clproof.harness.reports.model_steps import Line, effect_of, parting, start_of
 from clproof.harness.results.model_check import Hazard, ModelRecord, amount
 from clproof.harness.results.record import Results, TestRecord
 
@@ -58,7 +60,7 @@ def model_line(model: ModelRecord) -> Line:
     if worst and worst.gravity == "fails":
         parts.append(_told(worst))
     elif drifts:
-        kind = "made-up " * model.made_up
+        kind = ("partly " * model.given + "made-up ") * model.made_up
         survives = "it survives fp16 " * bool(model.breach)
         samples = counted(len(drifts), f"{kind}sample")
         parts.append(f"{survives}on {samples}, with a drift of up to {amount(max(drifts))}")
@@ -73,10 +75,8 @@ def model_line(model: ModelRecord) -> Line:
     if against := model.against:
         drift = max(sample.from_original or 0.0 for sample in model.samples)
         effect = f", and {against.effects[0]}" if against.effects else ""
-        text += (
-            f". Against {against.original}, its outputs drift by {amount(drift)}{effect}; "
-            f"{parting(against)}"
-        )
+        text += f". Against {PurePath(against.original).name}, its outputs drift by {amount(drift)}"
+        text += f"{effect}; {parting(against)}"
     doubts = worst or not drifts or (against and against.parting)
     return text, "bold red" if not fine and drifts else "bold yellow" if doubts else "bold green"
 
@@ -115,5 +115,4 @@ def _is_news(hazard: Hazard) -> bool:
 
 
 def _told(hazard: Hazard) -> str:
-    unfused = ", if no ops are fused" * hazard.fused_away
-    return f"on {hazard.sample}{unfused}, {hazard.effect} ({start_of(hazard)})"
+    return f"{effect_of(hazard)} ({start_of(hazard)})"

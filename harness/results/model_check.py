@@ -112,6 +112,8 @@ class ModelRecord(msgspec.Struct):
     inputs: list[str] = []
     """Where each came from, and what was done to it."""
     made_up: bool = False
+    given: bool = False
+    """Both hold if only some of the inputs are made up."""
     samples: list[SampleRecord] = []
     shown: str = ""
     """The sample that `steps`, `places` and `drifts` are of: the one that went worst."""

@@ -26,7 +26,7 @@ from clproof.harness.run.order import Order
 from clproof.harness.run.recorder import Recorder
 from clproof.harness.run.targets import Target, examine
 from clproof.harness.tasks.check_against import Original
-from clproof.harness.tasks.check_device import DeviceRun, DeviceRuns, on_own_engine
+from clproof.harness.tasks.check_device import DeviceRun, DeviceRuns, at_step, on_own_engine
 from clproof.harness.tasks.check_halves import HalvesCheck
 from clproof.harness.tasks.check_third_party import on_third_party
 from clproof.reference import ModelError
@@ -87,6 +87,7 @@ class Check:
             precision,
             self.samples.described(),
             made_up=bool(self.samples.first.shapes),
+            given=bool(self.samples.paths),
             max_drift=request.max_drift,
         )
         self._name = f"{path.name}[{precision}-{layout}]"
@@ -132,7 +133,7 @@ class Check:
             def progress(text: str) -> None:
                 show(done, total, f"samples; now {text}")
 
-            supervisor.on_step = lambda step: progress(f"the device, step {max(step, 0) + 1:,}")
+            supervisor.on_step = lambda step: progress(at_step(step))
             for done, sample in enumerate(self.samples.all(most, request.edges)):
                 self.screen.say(f"sample {done + 1:,} of {total:,}: {sample.name}")
                 try:
@@ -190,7 +191,9 @@ def _breach(model: ModelRecord) -> str:
     drift, what = max(drifts, key=lambda pair: pair[0])
     if drift > limit:
         return f"{what} by {amount(drift)}, past --max-drift {limit:g}"
-    ordinary = [sample for sample in model.samples if not sample.edge]
+    # What is NaN with and without the device does not drift.
+    unsound = {h.sample for h in model.hazards if (h.kind, h.gravity) == ("own types", "fails")}
+    ordinary = [sample for sample in model.samples if not sample.edge or sample.name in unsound]
     unknown = [
         s for s in ordinary if s.drift is None or (model.against and s.from_original is None)
     ]

@@ -33,6 +33,11 @@ class DeviceRun:
         return any(step.wrong for step in self.steps)
 
 
+def at_step(step: int) -> str:
+    """From the supervisor's count."""
+    return f"the device, step {step + 1:,}" if step >= 0 else "building kernels"
+
+
 def on_own_engine(prover: Prover, case: ModelCase) -> DeviceRun:
     if not (judgement := check_model(prover, case)):
         return DeviceRun()

@@ -28,6 +28,7 @@ from clproof.reference.shapes import Array
 
 # Each search takes about ten runs on the reference.
 _MAX_SEARCHES = 6
+_HAS_HALVES = "not measured: what its own halves cost the model; --against its original tells"
 _Progress = Callable[[str], None]
 
 
@@ -83,6 +84,8 @@ class HalvesCheck:
         self._constant &= set(expected.constant_outputs())
         for cause in survey.beyond.values():
             self._beyond.setdefault((cause.node, cause.kind), _hazard(cause, "harmless", sample))
+        if survey.origins.in_halves and _HAS_HALVES not in self._model.gaps:
+            self._model.gaps.append(_HAS_HALVES)
         unsound = self._in_own_types(sample, trial.due, survey)
 
         outputs = {} if self._random and not run.due else run.outputs
@@ -151,8 +154,9 @@ class HalvesCheck:
             # Made-up numbers may lie outside a model's domain, and masks are infinite by design.
             real = not (sample.edge or self._model.made_up)
             grave = not sample.edge and (not np.isfinite(y).any() or (real and "NaN" in found))
-            unsound |= grave
-            node, key = survey.origins.of(name, found[0]), (name, "own types", grave)
+            node = survey.origins.of(name, found[0])
+            unsound |= (grave := grave or node in survey.origins.in_halves)
+            key = name, "own types", grave
             if key not in self._searched:
                 self._searched.add(key)
                 self._model.hazards.append(
