@@ -148,18 +148,24 @@ types that the `ops` suite draws besides float and half.
 |---|---|---|---|---|
 {rows}
 
-{on_shapes} are answered when a plan is made. [If, Loop and Scan](library.md#branches-and-loops) run
-their bodies on the device. Upsample becomes Resize, and Scatter becomes ScatterElements.
+{on_shapes} are answered when a plan is made.
+[If, Loop and Scan](library.md#branches-and-loops) run their bodies on the device.
+{rewritten} become ops of the table.
+
+The data decides how much {counted} give. The device
+counts it, the plan ends there, and the next one is made for that length. A random op with a `seed`
+gives the same numbers in every run, and on every device to within rounding.
 
 These have no kernel, and run on the host if `fallback` allows it:
 
-- {on_host}.
 - Doubles, integer MatMul and Gemm, integer interpolation, and an integer to the power of a float.
 - Windows of more than three dimensions.
+- DFT and STFT of more than 32,768 points, since their kernel sums directly.
+- Det of more than 128 rows.
 
 An op that ONNX or the model defines as a function, such as Attention, LinearAttention,
 FlexAttention, RotaryEmbedding or HannWindow, is expanded into these ops. Any other is refused by
-name, and one message names them all. Sequences, optionals and strings are not implemented.
+name, and one message names them all. Sequences, optional values and strings are not implemented.
 """
 
 
@@ -172,13 +178,18 @@ def _row(op: str) -> str:
     return f"| {' | '.join([op, *cells, ', '.join(STRATEGIES[op].other_types)])} |"
 
 
+def _and(names) -> str:
+    *others, last = sorted(names)
+    return f"{', '.join(others)} and {last}"
+
+
 def ops_page() -> str:
-    without_need = {*shape.OPS, *control_flow.OPS, "Scatter", "Upsample"}
     return _OPS.format(
         count=len(LAUNCHERS),
         rows="\n".join(map(_row, sorted(LAUNCHERS))),
-        on_shapes=" and ".join(shape.OPS),
-        on_host=", ".join(sorted(OPS.keys() - LAUNCHERS.keys() - without_need)),
+        on_shapes=_and(shape.OPS),
+        rewritten=_and(OPS.keys() - {*LAUNCHERS, *shape.OPS, *control_flow.OPS}),
+        counted=_and(name for name, op in OPS.items() if op.shaped_by_data),
     )
 
 

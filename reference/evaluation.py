@@ -119,7 +119,7 @@ def _compute(
     op = OPS[node.op]
 
     def operand(position: int, array: Values) -> Values:
-        if position in op.static or not _holds_floats(array):
+        if op.raw or position in op.static or not _holds_floats(array):
             return array
         return Interval.load(array, arithmetic, memory) if arithmetic else array.astype(np.float64)
 

@@ -98,7 +98,7 @@ def _unknown(nodes: Iterable[onnx.NodeProto]) -> set[tuple[str, str]]:
 
 def _missing(model: onnx.ModelProto) -> set[tuple[str, str]]:
     """The unknown ops that nothing defines, in the model and in the functions that it calls."""
-    local = defaultdict(list)
+    local = defaultdict[tuple[str, str], list[onnx.NodeProto]](list)
     for function in model.functions:
         local[function.domain, function.name] += function.node
     met = _unknown(model.graph.node)

@@ -161,6 +161,19 @@ def _passed_on(
     return total
 
 
+def ideal(x: Values) -> Array:
+    return x.ideal if isinstance(x, Interval) else np.asarray(x)
+
+
+def open_result(arithmetic: Arithmetic) -> Interval:
+    """Stands for a tensor of which rounding may decide even the length."""
+    return Interval.exactly(np.zeros(()), arithmetic).or_anything(np.ones((), bool))
+
+
+def is_open(y: Values) -> bool:
+    return isinstance(y, Interval) and not y.ndim and bool(y.unbounded)
+
+
 def rearrange(move: Callable[..., Array], *tensors: Values) -> Values:
     """Apply a function that only moves elements, to arrays or to intervals."""
     if not isinstance(tensors[0], Interval):

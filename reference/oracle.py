@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clproof.reference.arithmetic import Memory, ulp
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, is_open
 from clproof.reference.shapes import Array, DType
 
 
@@ -45,6 +45,8 @@ def compare(
     """Judge `got`, which was stored as `storage`, against an array or an interval of its shape."""
     if not isinstance(expected, Interval):
         return _compare_exactly(got, np.asarray(expected))
+    if is_open(expected):
+        return Comparison(0, got.size)
     with np.errstate(all="ignore"):
         value = got.astype(np.float64)
         allowed = expected.stored(storage, memory) if storage.kind == "f" else expected

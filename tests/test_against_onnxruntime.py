@@ -12,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from clproof.conformance.strategies import STRATEGIES, op_cases
 from clproof.reference import evaluate
 from clproof.reference.families import by_family
+from clproof.reference.ops import OPS
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -63,9 +64,11 @@ def _assert_agrees(case, theirs):
 
 # onnxruntime has no opset 29 yet.
 TOO_NEW = ["Expm1", "Log1p"]
+# No two generators draw the same numbers.
+RANDOM = {name for name, op in OPS.items() if op.varies}
 
 
-@pytest.mark.parametrize("op", sorted(STRATEGIES.keys() - TOO_NEW))
+@pytest.mark.parametrize("op", sorted(STRATEGIES.keys() - TOO_NEW - RANDOM))
 def test_reference_agrees_with_onnxruntime(op):
     counts = Counter()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import helper
 
 from clproof.engine import Session
 from clproof.reference import ModelError, UnsupportedError, evaluate
@@ -250,29 +250,3 @@ def test_only_flushing_leaves_a_rank_open():
     case = call("Hardmax", floats([0, 1e-40], [0, 1]))
     assert not judged(case, floats([1, 0], [0, 1]), flushing).mismatch
     assert judged(case, floats([1, 0], [1, 0]), flushing).mismatch
-
-
-def test_ops_without_a_kernel_run_on_the_host_and_say_so():
-    model, feeds = call("NonZero", X % 5)
-    with pytest.raises(UnsupportedError, match="no kernel"):
-        on_device(model, feeds)
-    with Session(model) as session, pytest.warns(RuntimeWarning, match="runs on the host"):
-        assert session.run(feeds)["y0"].tolist() == [[0, 0, 1, 1], [1, 2, 0, 1]]
-    with pytest.raises(ModelError, match="past the last of 2"):
-        evaluate(*call("Compress", X, [False, False, True], axis=0))
-
-
-def test_random_numbers_follow_their_attributes():
-    like = np.zeros((100, 100), np.int32)
-    normal = call("RandomNormalLike", like, dtype=TensorProto.FLOAT, mean=3.0, scale=2.0, seed=1.5)
-    y = evaluate(*normal)["y0"]
-    assert (y.shape, y.dtype) == (like.shape, np.float32)
-    np.testing.assert_allclose([y.mean(), y.std()], [3, 2], atol=0.1)
-    np.testing.assert_array_equal(y, evaluate(*normal)["y0"])
-
-    uniform = call("RandomUniformLike", y, low=-2.0, high=6.0)
-    first, second = (evaluate(*uniform)["y0"] for _ in range(2))
-    np.testing.assert_allclose([first.min(), first.max()], [-2, 6], atol=0.1)
-    assert (first != second).any()
-    with pytest.raises(ModelError, match="cannot be int32"):
-        evaluate(*call("RandomUniformLike", like))

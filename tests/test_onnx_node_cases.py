@@ -58,6 +58,10 @@ def _assert_agrees(case, feeds, outputs, expected):
     # ONNX computed this one in halves, and is itself 0.87 of its tolerance from the exact result.
     if case.name == "test_attention_4d_causal_fp16":
         expected = _exact_attention(feeds)
+    # And these in floats: where the exact result is 0 they have 1.9e-7, and allow 1e-7.
+    if case.name in ("test_dft_inverse", "test_dft_inverse_opset19"):
+        exact = np.fft.ifft(feeds["x"].astype(float) @ [1, 1j], axis=1)
+        expected = [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
     for got, wanted in zip(outputs.values(), expected, strict=True):
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
         if wanted.dtype.kind == "f":
@@ -107,4 +111,4 @@ def test_the_device_passes_or_refuses_each_case():
 
     passed = _run_all(_cases(_USUAL_TYPES), run)
     print(f"{len(passed)} of {len(list(_cases(_USUAL_TYPES)))} cases pass")
-    assert len(passed) >= 1075
+    assert len(passed) >= 1205

@@ -1,6 +1,5 @@
 """Published models on the device, against onnxruntime."""
 
-import warnings
 from itertools import groupby
 
 import numpy as np
@@ -127,13 +126,10 @@ def test_minilm_in_int8_is_nearer_to_onnxruntime_than_to_the_float_model():
     assert np.linalg.norm(got - theirs) < 0.5 * np.linalg.norm(unquantised - theirs)
 
 
-def test_the_speech_model_runs_and_lists_its_host_ops():
+def test_the_speech_model_matches_onnxruntime():
     path, feeds = _published("piper")
     # Without noise, the model's random numbers count for nothing.
     feeds = feeds | {"scales": np.float32([0, 1, 0])}
-    with Session(path) as session, warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
+    with Session(path, fallback=False) as session:
         (got,) = session.run(feeds).values()
-    assert {str(warning.message).split()[0] for warning in said} == {"NonZero", "RandomNormalLike"}
-    assert session.explain().count("on the host: ") == len(said)
     np.testing.assert_allclose(got, _onnxruntime(path, feeds), rtol=0, atol=1e-4)

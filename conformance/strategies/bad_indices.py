@@ -16,6 +16,7 @@ INDEXED = {
     "MaxUnpool": 1,
     "ReverseSequence": 1,
     "RNN": 4,
+    "RoiAlign": 2,
     "ScatterElements": 1,
     "ScatterND": 1,
     "TensorScatter": 2,

@@ -89,6 +89,10 @@ class Drawer(Choices):
         """Positions in an axis of `length`, counted from either end."""
         return np.asarray(self._random.integers(-length, max(length, 1), shape, np.int64))
 
+    def uniform(self, shape: Shape) -> Array:
+        """Doubles from 0 to 1."""
+        return np.asarray(self._random.random(shape))
+
     def shape(self, min_rank: int = 0, max_rank: int = 5) -> Shape:
         """Any one axis may be long. A large shape has about half a million elements."""
         if self.images and self.large:

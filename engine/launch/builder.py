@@ -37,6 +37,8 @@ class Operand:
 
     shape: Shape
     slot: Slot
+    counted: tuple[int, Slot] | None = None
+    """An axis that may be shorter, and the slot with its length. The elements are packed."""
 
     @property
     def storage(self) -> DType:
@@ -48,6 +50,14 @@ class Operand:
 
     def reshaped(self, shape: Shape) -> "Operand":
         return replace(self, shape=shape)
+
+    def cut(self, axis: int, count: "Operand") -> "Operand":
+        """As a result whose length a kernel counts. Only the host can read it."""
+        return replace(self, counted=(axis, count.slot))
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return (self.slot, self.counted[1]) if self.counted else (self.slot,)
 
 
 # A tuple is an int2 or an int4; three numbers are padded to four.
@@ -157,8 +167,9 @@ class Builder:
         self.using("cast").launch(f"to_{c_name(storage)}", x.storage, x.size, x, y)
         return y
 
-    def copied(self, x: Operand) -> Operand:
-        y = self.output(x.shape, x.storage)
+    def copied(self, x: Operand, storage: DType | None = None) -> Operand:
+        """Another `storage` of the same size takes the bits as they are."""
+        y = self.output(x.shape, x.storage if storage is None else storage)
         if x.size:
             self.steps.append(Copy(self.node, (x.slot, y.slot)))
         return y

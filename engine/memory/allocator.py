@@ -1,5 +1,6 @@
 """Device memory for plans."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
@@ -23,6 +24,8 @@ class Slot:
     storage: DType
     feed: str | None = None
     data: Array | None = None
+    renew: Callable[[], Array] | None = None
+    """Gives other `data` for each run."""
     shared: bool = False
     """Whether it holds a constant of the model, of which every plan uses one copy."""
     alarm: str = ""

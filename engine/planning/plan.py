@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
+from math import prod
 from typing import TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ Observer: TypeAlias = Callable[[Snapshot], None]
 _Operands: TypeAlias = Mapping[str, Operand | Array]
 # Snapshots wait in memory for their batch to end, and nothing is told of progress meanwhile.
 _BATCH_GROUPS, _BATCH_BYTES = 16, 1 << 20
+_COUNT = "\0count"
 
 
 class Plan:
@@ -45,6 +47,7 @@ class Plan:
             raise
         self._feeds = [(slot.feed, slot) for slot in self._buffers if slot.feed is not None]
         self._alarms = [slot for slot in self._buffers if slot.alarm]
+        self._renewed = [(slot, slot.renew) for slot in self._buffers if slot.renew]
         self._for_host = {n: y for n, (y, _) in stage.results.items() if n not in stage.kept}
         self._whole_run = [self._prepared(list(alike)) for _, alike in groupby(stage.steps, type)]
 
@@ -64,6 +67,8 @@ class Plan:
             if sent.get(slot) is not values[name]:
                 self._feed(slot, values[name])
                 sent[slot] = values[name]
+        for slot, renew in self._renewed:
+            self._allocator.write(self._buffers[slot], renew())
         if observe:
             self._run_observed(values, observe)
         with self._driver.batch():
@@ -170,12 +175,28 @@ class Plan:
             elif isinstance(x, Operand) and x.slot in self._buffers:
                 read[name] = np.empty(x.shape, x.storage)
                 self._allocator.read(self._buffers[x.slot], read[name])
+                if x.counted:
+                    read[name + _COUNT] = count = np.empty(1, np.int32)
+                    self._allocator.read(self._buffers[x.counted[1]], count)
         return read
 
     def _arrays(
         self, operands: _Operands, read: Mapping[str, Array], values: Mapping[str, Value]
     ) -> dict[str, Array]:
-        return {name: self._array(x, read.get(name), values) for name, x in operands.items()}
+        arrays = {name: self._array(x, read.get(name), values) for name, x in operands.items()}
+        for name, x in operands.items():
+            if isinstance(x, Operand) and x.counted:
+                arrays[name] = self._cut(arrays[name], x.counted[0], read[name + _COUNT].item())
+        return arrays
+
+    def _cut(self, whole: Array, axis: int, count: int) -> Array:
+        shape = list(whole.shape)
+        # A faulty driver may give any count.
+        shape[axis] = min(max(count, 0), shape[axis])
+        array = whole.ravel()[: prod(shape)].reshape(shape).copy()
+        if self._driver.tracer:
+            self._driver.tracer.unpacked(whole, array)
+        return array
 
     def _array(self, x: Operand | Array, read: Array | None, values: Mapping[str, Value]) -> Array:
         if not isinstance(x, Operand):

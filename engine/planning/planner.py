@@ -91,6 +91,8 @@ class _Planner:
                     raise
                 except UnsupportedError as refusal:
                     stage.refusal = refusal
+                if OPS[node.op].shaped_by_data and node not in self._schedule.on_shapes:
+                    break
             for name in self._made:
                 if self._schedule.last_use[name] >= stage.stop:
                     self._hand_over(name, name in keep)
@@ -319,6 +321,9 @@ class _Planner:
         (x, dtype), stage = self._made[name], self._stage
         first, precision = len(stage.steps), self._options.precision
         builder = Builder(self._runtime, precision, self._makers[name], "", stage.steps)
+        if x.counted:
+            stage.results[name] = (x, dtype)
+            return
         storage = dtype if kept or self._converts(dtype, x.storage, x.size) else x.storage
         y = self._form(builder, name, x, storage, False)
         if kept:

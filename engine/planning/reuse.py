@@ -76,12 +76,12 @@ def _uses(stage: Stage) -> list[list[Slot]]:
     uses = []
     for group in stage.groups:
         before, after = (
-            [x.slot for x in side.values() if isinstance(x, Operand) and x.slot.scratch]
+            [s for x in side.values() if isinstance(x, Operand) and x.slot.scratch for s in x.slots]
             for side in (group.inputs, group.outputs)
         )
         steps = [[a for a in step.arguments if isinstance(a, Slot)] for step in group.steps]
         uses += [before, *steps, after]
-    return [*uses, [operand.slot for operand, _ in stage.results.values()]]
+    return [*uses, [slot for y, _ in stage.results.values() for slot in y.slots]]
 
 
 def _holds(spare: Slot, slot: Slot) -> bool:

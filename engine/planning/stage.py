@@ -55,7 +55,8 @@ class Stage:
     """The nodes up to `stop`, which run on the device without the host.
 
     A stage ends before a node that needs a computed value to know its shapes, and before one that
-    has no kernel; `refusal` then says why. It also ends where a loop's iteration begins or ends.
+    has no kernel; `refusal` then says why. It also ends where a loop's iteration begins or ends,
+    and after a node whose results' lengths depend on the data.
     """
 
     stop: int

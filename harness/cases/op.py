@@ -28,11 +28,11 @@ from clproof.harness.core.demand import Demand, demand_of
 from clproof.harness.core.element import Element
 from clproof.harness.core.errors import HarnessError
 from clproof.harness.core.onnx_export import as_onnx_test
-from clproof.harness.oracle.kernel_results import count, damaged, rule_broken_by
+from clproof.harness.oracle.kernel_results import SHAPE, count, damaged, rule_broken_by
 from clproof.harness.oracle.tensor_expectations import expect_outputs, where_wrong
 from clproof.reference.element_types import value_info
 from clproof.reference.graph import Node
-from clproof.reference.interval import Values
+from clproof.reference.interval import Values, is_open
 from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.oracle import compare
@@ -133,8 +133,12 @@ class OpCase(Case, tag="op", frozen=True):
         damage = {d.kind: damaged(d) for d in observed.damage}
         wrong: list[str] = []
         for i, (got, allowed) in enumerate(zip(observed.outputs, expected, strict=True)):
-            if got.shape != np.shape(allowed):
-                raise HarnessError(f"y{i} has shape {got.shape}, not {np.shape(allowed)}")
+            if got.shape != np.shape(allowed) and not is_open(allowed):
+                shapes = f"{format_shape(got.shape)}, not {format_shape(np.shape(allowed))}"
+                if not OPS[self.op].shaped_by_data:
+                    raise HarnessError(f"y{i} has shape {shapes}")
+                judgement.violations.append(Violation(SHAPE, f"output y{i} is {shapes}"))
+                continue
             storage = storage_type(got.dtype, self.precision, wide=i in OPS[self.op].wide_outputs)
             count(comparison := compare(got, allowed, storage, memory), judgement)
             if mismatch := comparison.mismatch:

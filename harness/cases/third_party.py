@@ -26,6 +26,7 @@ from clproof.harness.results.record import EngineRecord
 from clproof.harness.validation.result import Breach
 from clproof.reference.arithmetic import Memory
 from clproof.reference.loading import load
+from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, Shape, format_shape
 from clproof.reference.undeclared import Due, dues
 
@@ -61,7 +62,7 @@ _SHORTAGES = {
 ON_ANOTHER_DEVICE = "the engine launched kernels on another device than the chosen one"
 _VALUES_SHOWN, _LINES_SHOWN = 8, 24
 # These ops' shapes come from data that a kernel may have computed.
-_SHAPED_BY_DATA = {"Compress", "NonZero"}
+_SHAPED_BY_DATA = {name for name, op in OPS.items() if op.shaped_by_data or op.nests}
 
 
 class ThirdPartyCase(Case, tag="foreign", frozen=True):

@@ -16,6 +16,9 @@ _BOUNDED = Rule(
     "A result must lie in the interval that follows from the op's algorithm and from this "
     'device\'s rounding, denormal support and ULP limits (OpenCL C, "Relative Error as ULPs").',
 )
+SHAPE = Rule(
+    "wrong-shape", 'A result must have the shape that ONNX gives it (ONNX, "Operator Schemas").'
+)
 _PLACE = '(OpenCL API specification, "Executing Kernels" and "Memory Model")'
 DAMAGE = {
     "guard": Rule("stray-write", f"Nothing may be written outside a buffer {_PLACE}."),

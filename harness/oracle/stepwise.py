@@ -14,13 +14,13 @@ from clproof.engine.planning.planner import ON_SHAPES
 from clproof.engine.planning.stage import Placement, Snapshot
 from clproof.harness.core.case import Judgement, Place, Rule, Violation
 from clproof.harness.core.element import Element
-from clproof.harness.oracle.kernel_results import count, rule_broken_by
+from clproof.harness.oracle.kernel_results import SHAPE, count, rule_broken_by
 from clproof.harness.oracle.tensor_expectations import where_wrong
 from clproof.reference import ModelError
 from clproof.reference.arithmetic import IMAGE_MEMORY
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, is_open
 from clproof.reference.ops import OPS
 from clproof.reference.ops.control_flow import branch_taken
 from clproof.reference.oracle import compare
@@ -30,9 +30,6 @@ _HANDED_ON = Rule(
     "value-changed",
     "A step must read what the step before it wrote, or the model's own input or constant "
     '(OpenCL API specification, "Memory Model").',
-)
-_SHAPE = Rule(
-    "wrong-shape", 'A result must have the shape that ONNX gives it (ONNX, "Operator Schemas").'
 )
 _BRANCH = Rule(
     "wrong-branch",
@@ -107,9 +104,9 @@ class Inspector:
             judgement.violations += self._jump(placement.nodes[0], snapshot)
         for name, allowed in self._allowed(snapshot).items():
             got, what = snapshot.outputs[name], f"{placement}, output {name!r}"
-            if got.shape != np.shape(allowed):
+            if got.shape != np.shape(allowed) and not is_open(allowed):
                 shapes = f"{format_shape(got.shape)}, not {format_shape(np.shape(allowed))}"
-                violation = Violation(_SHAPE, f"{what} is {shapes}", self._place(placement))
+                violation = Violation(SHAPE, f"{what} is {shapes}", self._place(placement))
                 judgement.violations.append(violation)
                 continue
             memory = self.allowance.memory(image=placement.where == "image")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from clproof.harness.oracle.expectations import expect_allowed, expectation
 from clproof.reference.arithmetic import IMAGE_MEMORY, Memory
 from clproof.reference.interval import Interval, Values
 from clproof.reference.math.allowed import Allowed, Span, exactly
+from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, DType
 from clproof.reference.undeclared import Due
 
@@ -65,7 +67,8 @@ def expect_steps(tracer: Tracer, snapshots: Sequence[Snapshot], allowance: Allow
         memory = allowance.memory(image=placement.where == "image")
         for name, due in dues.items():
             tensor = snapshot.outputs[name]
-            if id(tensor) in reads and tensor.shape == np.shape(due):
+            counted = any(OPS[node.op].shaped_by_data for node in placement.nodes)
+            if id(tensor) in reads and (counted or tensor.shape == np.shape(due)):
                 _expect(
                     tracer, f"{placement}, output {name}", tensor, reads[id(tensor)], due, memory
                 )
@@ -74,9 +77,13 @@ def expect_steps(tracer: Tracer, snapshots: Sequence[Snapshot], allowance: Allow
 def _expect(
     tracer: Tracer, what: str, tensor: Array, read: Array, due: Values, memory: Memory
 ) -> None:
-    places = None if read is tensor else unpacked(np.arange(read.size), tensor.shape)
+    places = None
+    if read.ndim != tensor.ndim:
+        places, what = unpacked(np.arange(read.size), tensor.shape), f"{what} in its image"
+    elif read is not tensor:
+        # Its length was counted on the device, and it lies at the start of its buffer.
+        places = np.arange(prod(np.shape(due)))
     read = read.view(np.uint8) if read.dtype == bool else read
-    what += " in its image" * (places is not None)
     expect_allowed(tracer, what, read, _allowed(due, tensor.dtype, memory), places)
 
 

@@ -42,7 +42,7 @@ def _position(coordinate: Values, length: int, align_corners: bool) -> Values:
     return np.minimum(np.maximum(position, -_FARTHEST), _FARTHEST)
 
 
-def _whole(step: Callable[[Array], Array], position: Values) -> tuple[Array, Array]:
+def pixel_of(step: Callable[[Array], Array], position: Values) -> tuple[Array, Array]:
     """The pixel that `position` rounds to, and where a device may find another."""
     if not isinstance(position, Interval):
         return step(position), np.zeros(position.shape, bool)
@@ -79,7 +79,7 @@ def grid_sample(
         # The grid lists the last axis first.
         coordinate = rearrange(lambda array, at=-1 - axis: array[:, None, ..., at], grid)
         position = _position(coordinate, length, bool(align_corners))
-        pixel, doubt = _whole(np.rint if taps == 1 else np.floor, position)
+        pixel, doubt = pixel_of(np.rint if taps == 1 else np.floor, position)
         undecided = undecided | doubt
         if taps > 1:
             weights.append(_weights(position - pixel, taps))

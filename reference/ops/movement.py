@@ -1,6 +1,7 @@
 """Ops that only move elements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -103,6 +104,8 @@ OPS = {
     "Dropout": Op(dropout, static=(1, 2)),
     "Flatten": Op(lambda x, axis: x.reshape(flatten_shape(x.shape, axis))),
     "Identity": Op(lambda x: x),
+    # No value is optional here, so its input is a tensor.
+    "OptionalGetElement": Op(lambda x: x, upgrade=lambda node: replace(node, op="Identity")),
     "Reshape": Op(reshape, static=(1,)),
     "Squeeze": Op(squeeze, static=(1,), moved={"axes": 1}),
     "Unsqueeze": Op(unsqueeze, static=(1,), moved={"axes": 1}),

@@ -26,6 +26,8 @@ class Op:
     """Inputs that a device keeps as float in every precision."""
     wide_outputs: tuple[int, ...] = ()
     """Outputs that it keeps so."""
+    raw: bool = False
+    """Whether float inputs arrive in their own type where they can, with every bit."""
     typed: bool = False
     """Whether `compute` also takes `dtype`, the type of its first input."""
     counted: bool = False
@@ -36,6 +38,8 @@ class Op:
     """Whether `fp16-native` computes it in half arithmetic. Other ops compute in float."""
     varies: bool = False
     """Whether each run gives another result, so that none may be kept."""
+    shaped_by_data: bool = False
+    """Whether an output's length depends on the elements. Its bound may be an `open_result`."""
     nests: bool = False
     """Whether it runs graphs. `compute` is then called as in `control_flow.py`."""
     dtypes: TypeRule | None = None

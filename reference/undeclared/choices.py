@@ -8,16 +8,17 @@ import numpy as np
 
 from clproof.reference.evaluation import compute
 from clproof.reference.graph import Node
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, ideal
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, DType
 from clproof.reference.undeclared import resizing
-from clproof.reference.undeclared.normwise import FAMILIES, Loosest, ideal, size
+from clproof.reference.undeclared.normwise import FAMILIES, Loosest, size
 
 Open = Array | bool
 """A mask that broadcasts to the output."""
 
-_MOVING = {"creation", "host", "indexing", "movement", "padding", "scatter", "shape", "strided"}
+_MOVING = {"creation", "indexing", "movement", "padding", "scatter", "shape", "strided"}
+_MOVING |= {"selection"}
 _LOOKING = {"IsInf", "IsNaN", "MaxUnpool", "Where"}
 _POINTWISE = {"activation", "cast", "elementwise", "logic", "trigonometry"}
 # Their bounds already know when a sum may overflow. Softmax is given masks of huge values.
@@ -35,6 +36,13 @@ def shape_is_open(node: Node, inputs: Sequence[Values]) -> bool:
         start, limit, delta = inputs
         exact = (limit.item() - start.item()) / delta.item()
         return bool(np.ceil((limit - start) / delta) != np.ceil(exact))
+    if node.op in ("NonMaxSuppression", "Unique") and any(
+        np.isnan(ideal(x)).any() for x in inputs if x is not None
+    ):
+        return True
+    if node.op == "NonZero" and not inputs[0].ndim:
+        # ONNX's text gives a scalar no coordinate, and its engines give it one.
+        return True
     if node.attributes.get("auto_pad") == "VALID" and node.attributes.get("ceil_mode"):
         # ONNX's text drops a partial window, its shape inference keeps it, its evaluator refuses.
         return True

@@ -7,12 +7,12 @@ import numpy as np
 
 from clproof.reference.dtypes import output_dtypes
 from clproof.reference.graph import Graph, Node
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, ideal, is_open
 from clproof.reference.ops import OPS
 from clproof.reference.oracle import Comparison, compare
 from clproof.reference.shapes import Array, DType
 from clproof.reference.undeclared.choices import left_open, shape_is_open
-from clproof.reference.undeclared.normwise import Loosest, allowed, ideal, peak, size, widened
+from clproof.reference.undeclared.normwise import Loosest, allowed, peak, size, widened
 
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _FOLDED = {"Add", "BatchNormalization", "Div", "Mul", "Sub", "Sum"}
@@ -110,6 +110,8 @@ def _of_node(
         results = allowed(node, operands, loosest, dtypes, inputs[0].dtype if inputs[0] else None)
     except OverflowError:
         # The bound of a very long sum in half.
+        return {}
+    if OPS[node.op].shaped_by_data and any(map(is_open, results)):
         return {}
     found = {}
     for number, (name, y, dtype) in enumerate(zip(node.outputs, results, dtypes, strict=True)):

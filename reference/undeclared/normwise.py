@@ -10,7 +10,7 @@ from clproof.reference.arithmetic import ULPS, Arithmetic, FloatType, ulp
 from clproof.reference.evaluation import compute
 from clproof.reference.families import by_family
 from clproof.reference.graph import Node
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, ideal
 from clproof.reference.ops.standardization import RECIPES, Spread
 from clproof.reference.shapes import Array, DType, per_channel
 from clproof.reference.undeclared import winograd
@@ -24,6 +24,7 @@ _HALF_FUNCTION_ULPS = 3 + 2 * log(65504)
 
 # Operands that may be scaled before they are used: a mean's 1/n, Gemm's alpha, a folded variance.
 _RESCALING = {"conv", "grid", "normalization", "quantized", "quantized_products", "standardization"}
+_RESCALING |= {"deform_conv", "detection"}
 _RESCALED = {"AveragePool", "Gemm", "GlobalAveragePool", "Mean", "ReduceMean", "ScatterElements"}
 # Their formulas compare operands, so their errors are bounded in other ways.
 _AS_GIVEN = {"LogSoftmax", "QuantizeLinear"}
@@ -69,10 +70,6 @@ class Loosest(Arithmetic):
 
     def of_function(self, size: Array | float) -> Array:
         return self.ulps("exp") * ulp(np.asarray(size), self.dtype)
-
-
-def ideal(x: Values) -> Array:
-    return x.ideal if isinstance(x, Interval) else np.asarray(x)
 
 
 def size(x: Values) -> Array:
@@ -165,12 +162,30 @@ def _further_error(
     if node.op in _NEAR_ONE:
         factors = [abs(node.attributes.get(name, 1.0)) for name in ("alpha", "gamma")]
         return loosest.of_function(1.0) * prod(max(factor, 1.0) for factor in factors)
+    if node.op in ("DFT", "STFT"):
+        # An engine may compute its sines. No result has more terms than the signal has samples.
+        window = inputs[2] if node.op == "STFT" and len(inputs) > 2 else None
+        terms = 2 * peak(inputs[0]) * (1.0 if window is None else peak(window))
+        return loosest.of_function(1.0) * terms * max(inputs[0].shape)
+    if node.op == "Det":
+        return _elimination(size(inputs[0]), loosest)
     if node.op in _GATED:
         return loosest.of_function(1.0) * size(inputs[0])
     if node.op == "BatchNormalization" and number == 2:
         slack = _one_pass_variance(node, inputs, loosest)
         return 0.0 if slack is None else slack.ravel() * abs(1 - node.attributes["momentum"])
     return _NORMWISE[node.op](node, inputs, y, loosest) if node.op in _NORMWISE else 0.0
+
+
+def _elimination(sizes: Array, loosest: Loosest) -> Array:
+    """Any pivoting solves a nearby matrix, whose elements may have doubled in each step.
+
+    The product of the rows' sums bounds every term of a determinant, and so what that changes.
+    """
+    side, rows = sizes.shape[-1], sizes.sum(-1)
+    growth = loosest.growth(side * (2 + loosest.ulps("divide"))) * side * 2.0**side
+    moved = growth * side * sizes.max((-2, -1), initial=0.0)
+    return np.asarray((rows + moved[..., None]).prod(-1) - rows.prod(-1))
 
 
 def _convolution(node: Node, inputs: Sequence[Values], y: Interval, loosest: Loosest) -> Array:
