@@ -58,6 +58,10 @@ FAULTS = {
             f"function[rint-float or {_ops('Round-fp32', 'QuantizeLinear-fp32-buffer')}",
             "rint(x) round(x)",
         ),
+        _macro("atan-is-flat", f"function[atan-float or {_ops('Atan-')}", "atan(x) (x)"),
+        _macro("asin-is-negated", f"function[asin-float or {_ops('Asin-')}", "asin(x) asin(-(x))"),
+        _macro("cosh-is-sinh", f"function[cosh-float or {_ops('Cosh-')}", "cosh(x) sinh(x)"),
+        _macro("ceil-truncates", f"function[ceil-float or {_ops('Ceil-')}", "ceil(x) trunc(x)"),
         Fault(
             "halves-are-rounded-down",
             f"vstore_half or {_ops('Add-fp16-buffer', 'Mul-fp16-buffer')}",
@@ -75,6 +79,8 @@ FAULTS = {
             "",
         ),
         Fault("image-read-starts-at-even-row", f"{_call('ReadImage')} or {_call('FillImage')}", ""),
+        Fault("image-fill-misses-last-column", f"{_call('FillImage')} or image_calls[2D", ""),
+        Fault("image-copy-misses-last-row", f"{_call('CopyImage')} or sequence[images", ""),
         Fault(
             "denormals-are-flushed",
             f"function[multiply-float or function[sqrt-float or {_ops('Mul-fp32-buffer')}",
@@ -88,6 +94,8 @@ PAIRS = [
     ("write-misses-last-word", "floor-truncates"),
     ("copy-misses-last-word", "map-flips-last-byte"),
     ("fill-misses-odd-word", "halves-are-rounded-down"),
+    ("atan-is-flat", "asin-is-negated"),
+    ("cosh-is-sinh", "image-copy-misses-last-row"),
 ]
 
 

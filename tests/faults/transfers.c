@@ -70,6 +70,27 @@ static cl_int read_image(cl_command_queue queue, cl_mem from, cl_bool blocks, co
     return right.clEnqueueReadImage(queue, from, blocks, start, region, row, slice, host, SAME);
 }
 
+static int ends_within(cl_mem image, cl_image_info side, size_t origin, size_t length) {
+    size_t size = 0;
+    right.clGetImageInfo(image, side, sizeof size, &size, NULL);
+    return origin <= size && length <= size - origin;
+}
+
+static cl_int fill_image(cl_command_queue queue, cl_mem to, const void *color, const size_t *origin,
+                         const size_t *region, WAITS) {
+    size_t box[] = {region[0], region[1], region[2]};
+    box[0] -= box[0] % 4 == 3 && ends_within(to, CL_IMAGE_WIDTH, origin[0], box[0]);
+    return right.clEnqueueFillImage(queue, to, color, origin, box, SAME);
+}
+
+static cl_int copy_image(cl_command_queue queue, cl_mem from, cl_mem to, const size_t *start,
+                         const size_t *end, const size_t *region, WAITS) {
+    size_t box[] = {region[0], region[1], region[2]};
+    box[1] -= box[1] > 1 && from != to && ends_within(from, CL_IMAGE_HEIGHT, start[1], box[1]) &&
+              ends_within(to, CL_IMAGE_HEIGHT, end[1], box[1]);
+    return right.clEnqueueCopyImage(queue, from, to, start, end, box, SAME);
+}
+
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
                             cl_int *status) {
     if (!(flags & CL_MEM_COPY_HOST_PTR) || !host || size < 16)
@@ -143,6 +164,8 @@ static void plant(cl_icd_dispatch *calls) {
     if (planted("map-flips-last-byte")) calls->clEnqueueMapBuffer = map_buffer;
     if (planted("image-write-misses-last-row")) calls->clEnqueueWriteImage = write_image;
     if (planted("image-read-starts-at-even-row")) calls->clEnqueueReadImage = read_image;
+    if (planted("image-fill-misses-last-column")) calls->clEnqueueFillImage = fill_image;
+    if (planted("image-copy-misses-last-row")) calls->clEnqueueCopyImage = copy_image;
     if (planted("copied-host-memory-loses-its-tail")) calls->clCreateBuffer = create_buffer;
     if (planted("sub-buffer-forgets-its-origin")) calls->clCreateSubBuffer = create_sub_buffer;
     if (planted("vector-argument-loses-a-bit")) calls->clSetKernelArg = set_vector;

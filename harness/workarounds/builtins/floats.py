@@ -89,7 +89,8 @@ def _through_floats(name: str) -> Definitions:
     for type in FLOATS[:2] if name in REDUCED else FLOATS:
         parameters = [type, "int"] if name in WHOLE_SECOND_OPERAND else [type] * definition.arity
         body = passed_on(name, type, parameters, type).body if type == "double" else ""
-        yield from lanewise(name, type, parameters, body or _OF_FLOATS[name], definition.scalars)
+        body, long = body or _OF_FLOATS[name], REDUCED.get(name, name) in _IN_LIBRARY
+        yield from lanewise(name, type, parameters, body, definition.scalars, long=long)
 
 
 def _filled(body: str, type: str) -> str:

@@ -32,11 +32,14 @@ class Overload:
     body: str
     types: Sequence[str] = ()
     only_if: str = ""
+    long: bool = False
+    """It is not inlined: a copy for each lane at each call makes a build take minutes."""
 
     def __str__(self) -> str:
         named = ", ".join(f"{t} {name}" for t, name in zip(self.parameters, "xyz", strict=False))
         body = self.body if self.body.endswith((";", "}")) else f"return {self.body};"
-        return f"@overload {self.result} {own(self.name)}({named}) {{ {body} }}"
+        head = f"@overload {'@long ' * self.long}{self.result} {own(self.name)}({named})"
+        return f"{head} {{ {body} }}"
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ def lanewise(
     scalars: Sequence[int] = (),
     lane: str = "",
     lane_result: str = "",
+    long: bool = False,
 ) -> Definitions:
     """At every width, from the `body` for scalars. `scalars` may stand beside vectors.
 
@@ -109,7 +113,7 @@ def lanewise(
     """
     types, names = (result, *parameters), "xyz"[: len(parameters)]
     lane = lane or f"{own(name)}({', '.join(f'{{{at}}}' for at in range(len(names)))})"
-    yield Overload(name, result, parameters, body, types)
+    yield Overload(name, result, parameters, body, types, long=long)
     for n in VECTORS:
         vector, vectors = (lane_result or result) + n, [type + n for type in parameters]
         if n in ("2", "3"):

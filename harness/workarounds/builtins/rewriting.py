@@ -38,8 +38,10 @@ _START = """\
 #ifndef @function
 #if __OPENCL_C_VERSION__ >= 120
 #define @function static inline
+#define @long __attribute__((noinline))
 #else
 #define @function inline __attribute__((always_inline))
+#define @long
 #endif
 #define @overload @function __attribute__((overloadable))
 """
