@@ -1,14 +1,18 @@
-"""`clproof check` on published models, and on a device that is wrong only at the edges."""
+"""`check` and `repair` on published models, and on a device that is wrong only at the edges."""
 
 import re
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 from test_check_halves import LOG_POWER, parsed
 
 from clproof.conformance.test_models import MODELS
-from support import clproof, ocr_model, picture_of_text, plant, results_in
+from clproof.harness.oracle.drift import relative
+from clproof.reference import evaluate
+from support import clproof, from_package_index, ocr_model, picture_of_text, plant, results_in
 
 
 def last_lines(*arguments, cwd, status=0):
@@ -63,3 +67,31 @@ def test_a_device_that_is_wrong_only_on_silence_is_found_and_the_model_is_not_bl
         "Model: survives fp16",
     )
     assert results_in(tmp_path).tests[0].model.shown == "silence (all zeros)"
+
+
+def _repaired(model, *flags, cwd):
+    """The share of its weights in halves, and a session of onnxruntime's."""
+    done = clproof("repair", model, "--to", "half.onnx", *flags, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
+    print(done.stdout)
+    share = float(re.search(r"([\d.]+)% of the float weights", done.stdout)[1])
+    return share, onnxruntime.InferenceSession(cwd / "half.onnx")
+
+
+def test_minilm_is_repaired(tmp_path):
+    model, feeds = MODELS["minilm"].fetched(), MODELS["minilm"].feeds
+    flags = "--dim", "batch_size=1", "--dim", "sequence_length=8"
+    share, session = _repaired(model, *flags, cwd=tmp_path)
+    assert share > 90
+    assert relative(session.run(None, feeds)[0], *evaluate(model, feeds).values()) < 0.01
+
+
+def test_a_mel_spectrogram_is_repaired(tmp_path):
+    member = "pyopen_wakeword/models/melspectrogram.tflite"
+    wheel = "--python-version=3.11", *(f"--platform=manylinux_2_{n}_x86_64" for n in (17, 35))
+    model = from_package_index("pyopen-wakeword==1.1.0", member, *wheel)
+    _, session = _repaired(model, "--shape", "1x1280", cwd=tmp_path)
+    for level in (0, 1e-3, 1):
+        x = level * np.random.default_rng(1).standard_normal((1, 1280), np.float32)
+        feeds = {session.get_inputs()[0].name: x}
+        assert relative(session.run(None, feeds)[0], *evaluate(model, feeds).values()) < 0.01

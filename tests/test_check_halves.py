@@ -115,6 +115,14 @@ def test_a_changed_top_class_is_grave_unless_the_classes_nearly_tie():
             ),
             [],
         ),
+        (
+            parsed(
+                "a = Sigmoid(x) b = Mul(a, k) y = Cast <to = 2> (b)",
+                "(float[9, 9, 9] x) => (uint8[] y)",
+                k=255,
+            ),
+            [],
+        ),
         (parsed("a = RandomNormalLike(x) y = Add(a, x)"), []),
     ],
 )
@@ -122,6 +130,14 @@ def test_a_healthy_model_is_not_called_broken(model, harmless):
     record = on_the_reference(model)
     assert [h.kind for h in record.hazards if "nearly tie" not in h.effect] == harmless
     assert model_line(record)[0].startswith("Model: survives fp16: on 4 made-up samples")
+
+
+def test_another_argmax_leaves_the_model_in_doubt():
+    model = parsed(
+        "a = Add(x, big) y = ArgMax <axis = 1> (a)", "(float[1, 2] x) => (int64[] y)", big=4096
+    )
+    line = model_line(on_the_reference(model, {"x": np.float32([[0, 1]])}))[0]
+    assert line.startswith("Model: IN DOUBT in fp16: on given, output 'y' has another top class")
 
 
 def test_the_ocr_classifier_is_not_called_broken():

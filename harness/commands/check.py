@@ -9,6 +9,7 @@ from clproof.engine.memory.storage import Layout, Precision
 from clproof.harness.commands.options import (
     as_device_option,
     device_option,
+    edges_option,
     engine_option,
     max_drift_option,
     model_options,
@@ -29,9 +30,7 @@ from clproof.harness.inputs.request import InputRequest
     type=click.Path(path_type=Path),
     help="Compare with the model that this one was converted or quantised from.",
 )
-@click.option(
-    "--edges/--no-edges", default=True, help="Try silence and the like for inputs that are made up."
-)
+@edges_option
 @device_option
 @via_option
 @as_device_option

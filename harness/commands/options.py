@@ -119,6 +119,9 @@ def max_drift_option(text: str, default: float | None = None) -> Callable[..., A
     )
 
 
+edges_option = click.option(
+    "--edges/--no-edges", default=True, help="Try silence and the like for inputs that are made up."
+)
 _INPUT_OPTIONS = [
     click.argument("model", type=click.Path(path_type=Path)),
     click.option(

@@ -103,7 +103,7 @@ class Trial:
     def __init__(
         self, halves: Halves, feeds: Mapping[str, Array], watch: Watcher | None = None
     ) -> None:
-        self.halves, self._feeds = halves, feeds
+        self.halves, self.feeds = halves, feeds
         self._drawn: dict[Node, Outputs] = {}
         self._nodes_run, self._max_nodes = 0, float("inf")
         self.due = self.run((), watch)
@@ -139,7 +139,7 @@ class Trial:
                 watch(node, inputs, outputs)
             return outputs
 
-        return run_graph(halves.graph, self._feeds, step)
+        return run_graph(halves.graph, self.feeds, step)
 
     def _as_drawn_before(self, node: Node, outputs: Outputs) -> Outputs:
         if not OPS[node.op].varies:

@@ -25,7 +25,7 @@ from clproof.reference.graph import Node
 from clproof.reference.shapes import Array
 
 _HALF = np.finfo(np.float16)
-_GUARDS = ("Add", "Clip", "Max", "Sum")
+GUARDS = ("Add", "Clip", "Max", "Sum")
 """The ops by which a model keeps a value away from zero."""
 _SUBTRACTING = (
     *("Add", "Sub", "Sum", "Mean", "CumSum", "ReduceMean", "ReduceSum", "Mod"),
@@ -103,7 +103,7 @@ class Survey:
                 if self._too_large.isdisjoint(node.inputs):
                     self.beyond.setdefault(site, _overflow(self._halves, site, x))
                 self._too_large.add(name)
-            elif constant and node.op in _GUARDS and x.size == 1 and x.item() and not as_halves(x):
+            elif constant and node.op in GUARDS and x.size == 1 and vanishes(x):
                 self.beyond[site] = _underflow(self._halves, site, x)
 
 
@@ -235,6 +235,18 @@ def _role(halves: Halves, site: Site, article: str = "its") -> str:
         return f"{article} result"
     role = "constant" if site.name in halves.graph.constants else "input"
     return f"{article} {role} {site.name.partition(chr(0))[2] or site.name!r}"
+
+
+def vanishes(x: Array) -> bool:
+    return bool(x.any() and not as_halves(x).any())
+
+
+def out_of_range(halves: Halves, site: Site, x: Array) -> Cause | None:
+    """If any value is too large, or a fair share are too small."""
+    if peak(x) > HALF_MAX:
+        return _overflow(halves, site, x)
+    many = _tiny(x).sum() > FIRST_DIGIT * np.count_nonzero(x)
+    return _underflow(halves, site, x) if many else None
 
 
 def _overflow(halves: Halves, site: Site, x: Array) -> Cause:

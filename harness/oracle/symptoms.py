@@ -16,6 +16,7 @@ FIRST_DIGIT = 0.1
 """Past this share of a value, not even its first digit is right."""
 _HALF_STEP = float(np.finfo(np.float16).eps)
 _PASSING_ON = (*REARRANGING, "Cast", "DequantizeLinear", "QuantizeLinear")
+_CHOOSING = ("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _SOFTMAXES = ("LogSoftmax", "Softmax")
 
 
@@ -24,7 +25,7 @@ class Symptom:
     """`harm` is a count or a size, to compare with that of the same symptom in another run."""
 
     output: str
-    kind: Literal["stops", "not finite", "shape", "constant", "top class", "drift"]
+    kind: Literal["stops", "not finite", "shape", "constant", "top class", "whole numbers", "drift"]
     text: str
     grave: bool
     harm: float = 1.0
@@ -53,7 +54,10 @@ class Expected:
     ) -> None:
         self._graph, self._ordinary = graph, ordinary
         self._makers = {name: node for node in graph.nodes for name in node.outputs}
-        self._due = due
+        # On an edge input, choices are all but tied, and none is the right one.
+        self._due = {
+            name: y for name, y in due.items() if not (ordinary and self._is_choice(name, y))
+        }
         self._sizes = {name: _Size.of(self._real(name, y)) for name, y in due.items()}
 
     def drifts(self, got: Mapping[str, Array]) -> dict[str, float]:
@@ -84,11 +88,11 @@ class Expected:
             shapes = f"is {format_shape(got.shape)}, not {format_shape(due.shape)}"
             yield Symptom(name, "shape", shapes, False)
             return
-        if due.dtype.kind != "f" and not of_output(self._graph, name):
-            if (changed := int((got != due).sum())) and not self._ordinary:
+        if self._is_choice(name, due):
+            if changed := int((got != due).sum()):
                 what = "top class" if maker and maker.op == "ArgMax" else "value"
                 text = f"has another {what} {_places(changed, due.size)}"
-                yield Symptom(name, "top class", text, False, changed)
+                yield Symptom(name, "whole numbers", text, False, changed)
             return
         got, due = self._real(name, got), self._real(name, due)
         if (lost := _lost(got, due)).any():
@@ -129,7 +133,6 @@ class Expected:
         else:
             spread = top - np.nanmin(due, 1, initial=inf)
             clear = lead > FIRST_DIGIT * np.maximum(spread, self._least(name).spread)
-        # On an edge input the classes are all but tied, and none is the right one.
         changed = clear if clear.any() or self._ordinary else lead > 0
         if changed.any():
             row = int(changed.argmax())
@@ -154,6 +157,12 @@ class Expected:
         dense = any(each and each.op in ("Gemm", "MatMul", *_SOFTMAXES) for each in makers)
         beside_batch = [axis for axis in long if axis or len(shape) == 1]
         return beside_batch[-1] if beside_batch and (dense or len(beside_batch) == 1) else None
+
+    def _is_choice(self, name: str, y: Array) -> bool:
+        """Narrow whole numbers from arithmetic are pixels or sound, which may be off by one."""
+        maker = self._maker(name)
+        amounts = y.dtype.kind in "iu" and y.itemsize <= 2 and maker and maker.op not in _CHOOSING
+        return y.dtype.kind != "f" and not amounts and not of_output(self._graph, name)
 
     def _maker(self, name: str) -> Node | None:
         while (node := self._makers.get(name)) and node.op in _PASSING_ON:

@@ -124,6 +124,8 @@ def _hazards(hazards: Sequence[Hazard]) -> Iterator[Line]:
     for cause, alike in groupby(harming, lambda hazard: f"  {start_of(hazard)}: {hazard.cause}"):
         yield from ((effect_of(hazard), _STYLES[hazard.gravity]) for hazard in alike)
         yield cause, ""
+    if any(hazard.gravity == "fails" and hazard.kind != "own types" for hazard in hazards):
+        yield "`clproof repair` can keep in fp32 just the nodes that need it", ""
     harmful = len(harmless) < len(hazards)
     if harmless:
         yield "also out of range:" if harmful else "out of range, with no harm on these inputs:", ""

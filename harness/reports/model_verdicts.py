@@ -59,6 +59,8 @@ def model_line(model: ModelRecord) -> Line:
     drifts = _half_drifts(model)
     if worst and worst.gravity == "fails":
         parts.append(_told(worst))
+    elif doubt := _in_doubt(model):
+        parts.append(_told(doubt))
     elif drifts:
         kind = ("partly " * model.given + "made-up ") * model.made_up
         survives = "it survives fp16 " * bool(model.breach)
@@ -71,7 +73,7 @@ def model_line(model: ModelRecord) -> Line:
         parts.append(f"this run in {model.precision} is within --max-drift {model.max_drift:g}")
     if branches := sum(gap.endswith("never ran") for gap in model.gaps):
         parts.append(f"{counted(branches, 'part')} of it never ran")
-    text, fine = f"Model: {status}: {'; '.join(parts)}", status.startswith("survives")
+    text, fine = f"Model: {status}: {'; '.join(parts)}", status.startswith(("survives", "IN DOUBT"))
     if against := model.against:
         drift = max(sample.from_original or 0.0 for sample in model.samples)
         effect = f", and {against.effects[0]}" if against.effects else ""
@@ -96,6 +98,8 @@ def model_status(model: ModelRecord) -> str:
         return "FAILS --max-drift"
     if not _half_drifts(model):
         return "not judged"
+    if _in_doubt(model):
+        return "IN DOUBT in fp16"
     if any(hazard.fused_away for hazard in model.hazards):
         return "survives fp16 only as it ran here"
     return "survives fp16"
@@ -106,6 +110,12 @@ def _half_drifts(model: ModelRecord) -> list[float]:
     measured = model.precision != "fp32" and not any(step.wrong for step in model.steps)
     drifts = (s.drift if measured and s.drift is not None else s.half_drift for s in model.samples)
     return [drift for drift in drifts if drift is not None]
+
+
+def _in_doubt(model: ModelRecord) -> Hazard | None:
+    """Only the model's user can tell whether another choice, or another length, will do."""
+    changed = (h for h in model.hazards if h.symptom in ("shape", "whole numbers"))
+    return next(changed, None)
 
 
 def _is_news(hazard: Hazard) -> bool:

@@ -97,7 +97,10 @@ class Screen:
 
     def section(self, section: Section) -> None:
         self.say(f"\n{section.title}:", "bold")
-        rows = [([heading.strip() for heading in section.columns], ""), *section.rows]
+        rows = [
+            (list(map(one_line, row)), style)
+            for row, style in [(section.columns, ""), *section.rows]
+        ]
         widths = [
             min(max(map(len, own)), _MAX_CELL)
             for own in zip(*(row for row, _ in rows), strict=True)

@@ -99,7 +99,9 @@ class HalvesCheck:
         progress("the reference, in halves")
         exam = Examination(trial, expected, self._limit)
         drifts = expected.drifts(exam.outputs).values()
-        record.half_drift = None if unsound else storable(max(drifts, default=UNBOUNDED))
+        record.half_drift = (
+            None if unsound else storable(max(drifts, default=0.0 if exam.outputs else UNBOUNDED))
+        )
         in_halves = right and self._model.precision != "fp32"
         seen = on_device.symptoms(outputs, self._limit) if in_halves else []
         for output in dict.fromkeys(symptom.output for symptom in (*seen, *exam.symptoms)):

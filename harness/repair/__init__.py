@@ -1,0 +1,1 @@
+"""Turn a model of floats into one of mixed precision that survives."""
