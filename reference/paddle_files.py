@@ -1,4 +1,4 @@
-"""Which files make up a Paddle model. Users name its program, its weights or its folder."""
+"""Which files make up a Paddle model. Users name its program, weights, folder or stem."""
 
 from pathlib import Path
 
@@ -13,13 +13,16 @@ _WEIGHTS_NAMES = ("__params__", "params")
 
 
 def program_meant_by(path: Path) -> Path:
-    """The program, if `path` is a folder or a Paddle model's weights; otherwise `path`."""
+    """The program, if `path` names a Paddle model in another way; otherwise `path`."""
     try:
         if path.is_dir():
             return _program_in(path)
-        if path.suffix == _WEIGHTS_SUFFIX and path.exists():
+        if not path.exists():
+            # Paddle's own functions take the path without its suffix.
+            return next(filter(Path.is_file, (Path(f"{path}{x}") for x in _PROGRAM_SUFFIXES)), path)
+        if path.suffix == _WEIGHTS_SUFFIX:
             programs = [path.with_suffix(suffix) for suffix in _PROGRAM_SUFFIXES]
-        elif path.name in _WEIGHTS_NAMES and path.exists():
+        elif path.name in _WEIGHTS_NAMES:
             programs = [path.with_name(name) for name in PROGRAM_NAMES]
         else:
             return path

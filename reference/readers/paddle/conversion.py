@@ -13,8 +13,15 @@ from clproof.reference.errors import ModelError, require
 from clproof.reference.readers.builder import GraphBuilder, declared, refuse_unknown
 from clproof.reference.readers.paddle.converter import Converter, Node, Value, unsupported_if
 from clproof.reference.readers.paddle.ops import PIR_OPS, PROGRAM_DESC_OPS
-from clproof.reference.readers.paddle.program import Op, Program, dtype_of, variables, within
-from clproof.reference.readers.paddle.tensor import Complex, Tensor
+from clproof.reference.readers.paddle.program import (
+    MAX_NAME,
+    Op,
+    Program,
+    dtype_of,
+    variables,
+    within,
+)
+from clproof.reference.readers.paddle.tensor import Complex, Tensor, subgraph
 from clproof.reference.shapes import Array
 
 _BRANCHES = ("if", "conditional_block", "conditional_block_infer")
@@ -24,6 +31,8 @@ def convert(program: Program, weights: Iterable[tuple[str, Array]]) -> onnx.Mode
     converters = PIR_OPS if program.is_pir else PROGRAM_DESC_OPS
     used = (op.type for op in within(program.ops))
     refuse_unknown("Paddle", used, {*converters, *_BRANCHES, "while"})
+    longest = max(map(len, [*program.weights, *program.inputs, *program.outputs]))
+    require(longest <= MAX_NAME, f"a tensor's name is past the limit of {MAX_NAME} characters")
     # A constant in an op's own type may overflow, as it does in Paddle.
     with np.errstate(all="ignore"):
         return _Conversion(program, converters).model(weights)
@@ -52,7 +61,7 @@ class _Conversion:
 
     def _run(self, ops: Sequence[Op]) -> None:
         for op in ops:
-            with self._builder.converting(op.type, op.name):
+            with self._builder.converting(op.type, op.name[-MAX_NAME:]):
                 if op.type in _BRANCHES:
                     self._branch(op)
                 elif op.type == "while":
@@ -101,7 +110,11 @@ class _Conversion:
             if kind and isinstance(value, Complex):
                 value = Complex(*(replace(part, dims=kind.dims) for part in value))
             elif kind and isinstance(value, Tensor) and value.value is None:
-                value = replace(value, dims=None if kind.is_array else kind.dims)
+                # A rank that the converter knows is surer than the file's.
+                dims = (
+                    kind.dims if value.dims is None or value.rank == len(kind.dims) else value.dims
+                )
+                value = replace(value, dims=None if kind.is_array else dims)
             self._values[name] = value
 
     def _empty(self, name: str) -> Tensor:
@@ -134,10 +147,6 @@ class _Conversion:
             yield
         self._values = self._values.parents
 
-    def _graph(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> onnx.GraphProto:
-        given = [(y.name, declared(self._builder.fresh(), y.dtype, None)) for y in outputs]
-        return self._builder.graph(inputs, given)
-
     def _branch(self, op: Op) -> None:
         """In a .pdmodel each branch is an op of its own, and a later op picks from the two."""
         unsupported_if(op.attributes.get("is_scalar_condition") is False, "a condition on sizes")
@@ -150,7 +159,7 @@ class _Conversion:
                 self._run(block)
                 made = list(map(self._before, carried))
                 results = [x.like(y) for x, y in zip(results or made, made, strict=True)]
-                graphs.append(self._graph([], results))
+                graphs.append(subgraph([], results))
         dtypes = [y.dtype for y in results]
         made = condition.ops("If", dtypes, then_branch=graphs[0], else_branch=graphs[1])
         self._write(carried, made)
@@ -169,9 +178,8 @@ class _Conversion:
                     # An empty array learns its type from the first element.
                     first[at], state[at] = y.like(x), replace(state[at], dtype=y.dtype)
             last = [x.like(y) for x, y in zip(state, last, strict=True)]
-            types = [declared(builder.fresh(), dtype, ()) for dtype in (np.int64, bool)]
-            types += [declared(x.name, x.dtype, None) for x in state]
-            body = self._graph(types, [self._tensor(condition).scalar(), *last])
+            count, going = (Tensor(builder, builder.fresh(), np.dtype(t)) for t in (np.int64, bool))
+            body = subgraph([count, going, *state], [self._tensor(condition).scalar(), *last])
         inputs = [x.name for x in (self._tensor(condition).scalar(), *first)]
         names = builder.ops("Loop", len(carried), None, *inputs, body=body)
         self._write(carried, [replace(x, name=y) for x, y in zip(state, names, strict=True)])

@@ -28,7 +28,6 @@ Ints = NewType("Ints", Tensor)
 Value: TypeAlias = Tensor | Complex
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NO_DTYPE = (-1, "Undefined(ALL_DTYPE)")
-_MAX_CONSTANT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -141,7 +140,7 @@ def _from_values(name: str, values: list[Value], annotation: Any, node: Node) ->
     if Tensor in choices:
         require(len(tensors) == 1, f"its {name} is {len(tensors)} tensors, and not one")
         return tensors[0]
-    known = [x.value for x in tensors if x.value is not None and x.value.size <= _MAX_CONSTANT]
+    known = [x.value for x in tensors if x.value is not None]
     unsupported_if(len(known) < len(tensors), f"a {name} that is computed in the run")
     numbers = [number for array in known for number in array.ravel().tolist()]
     return _from_attribute(name, numbers, annotation, node)

@@ -160,7 +160,7 @@ class _Parser:
         if kind in ("data", "feed", "fetch"):
             self._end(kind, op, attributes.get("name"), inputs[0] if inputs else _only(made))
             return []
-        if kind.endswith("_") and inputs and made:
+        if kind.endswith(("_", "array_pop")) and inputs and made:
             made[0] = inputs[len(inputs) - 1 if kind == "assign_out_" else 0]
             self._values[op.results[0].number] = made[0]
         outputs: Slots = dict(enumerate(made))

@@ -16,6 +16,8 @@ MAX_VARIABLES = 1_000_000
 _MAX_NESTING = 16
 # Paddle's own tensors end at 9.
 _MAX_RANK = 16
+# Every node of an op repeats its name, and those of what it reads.
+MAX_NAME = 256
 
 ELEMENT_TYPES = {
     **dict(enumerate(["bool", "int16", "int32", "int64", "float16", "float32", "float64"])),

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import onnx
 from numpy.typing import DTypeLike
 
 from clproof.reference.errors import ModelError
-from clproof.reference.readers.builder import GraphBuilder
+from clproof.reference.readers.builder import GraphBuilder, declared
 from clproof.reference.shapes import Array, DType, positive_axis
 
 END = 2**63 - 1
@@ -36,7 +37,9 @@ class Tensor:
 
     @property
     def value(self) -> Array | None:
-        return self.builder.constants.get(self.name)
+        """If it is a small constant."""
+        array = self.builder.constants.get(self.name)
+        return array if array is not None and array.size <= SMALL else None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,7 +76,7 @@ class Tensor:
     def cast(self, dtype: DTypeLike) -> Tensor:
         if self.dtype == dtype:
             return self
-        if self.value is not None and self.value.size <= SMALL:
+        if self.value is not None:
             return Tensor.of(self.builder, self.value.astype(dtype))
         return replace(self, name=self.builder.cast(self.name, dtype), dtype=np.dtype(dtype))
 
@@ -194,11 +197,20 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     return first.op("Concat", *map(first.like, others), axis=axis) if others else first
 
 
+def subgraph(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> onnx.GraphProto:
+    """End the builder's subgraph. A loop's count and condition, which come first, are scalars."""
+    builder = outputs[0].builder
+    taken = [declared(x.name, x.dtype, () if at < 2 else None) for at, x in enumerate(inputs)]
+    return builder.graph(
+        taken, [(y.name, declared(builder.fresh(), y.dtype, None)) for y in outputs]
+    )
+
+
 def vector(builder: GraphBuilder, *parts: Part) -> Tensor:
     """An int64 vector of numbers, and of the elements of tensors. A constant, if they all are."""
     pieces: list[Tensor | list[int]] = []
     for item in (x for part in parts for x in (part if isinstance(part, Sequence) else [part])):
-        if isinstance(item, Tensor) and (item.value is None or item.value.size > SMALL):
+        if isinstance(item, Tensor) and item.value is None:
             flat = item if item.dims and item.rank == 1 else item.op("Reshape", [-1])
             dims = flat.dims or (1 if item.dims == () else -1,)
             pieces.append(replace(flat.cast(np.int64), dims=dims))

@@ -30,7 +30,7 @@ def read_weights(path: Path, program: Program) -> Iterator[tuple[str, Array]]:
             array, declared = stream.tensor(), program.types.get(program.weights[name])
             dims = declared.dims if declared else array.shape
             require(
-                min(dims, default=0) < 0 or not dims or prod(dims) == array.size,
+                min(dims, default=0) <= 0 or prod(dims) == array.size,
                 f"{file} holds another model's weights: {name!r} is {format_shape(dims)} in the "
                 f"program, and {format_shape(array.shape)} there",
             )
@@ -40,8 +40,13 @@ def read_weights(path: Path, program: Program) -> Iterator[tuple[str, Array]]:
 
 def _own_file(path: Path, name: str) -> Path:
     relative = PurePosixPath(name)
-    inside = name.isprintable() and not relative.is_absolute() and ".." not in relative.parts
-    require(inside and len(name) < 256, f"weight {name!r} cannot be a file in the model's folder")
+    inside = (
+        name.isprintable()
+        and len(name.encode()) < 256
+        and not relative.is_absolute()
+        and ".." not in relative.parts
+    )
+    require(inside, f"weight {name!r} cannot be a file in the model's folder")
     require(
         (path.parent / name).exists(),
         f"its weights are missing: beside it is neither {path.stem}.pdiparams nor {name!r}",

@@ -124,3 +124,22 @@ def softmax(node: Node, x: Tensor, *, axis: int = -1) -> Tensor:
 @converts("dropout", "X _ dropout_prob", mode="dropout_implementation")
 def dropout(x: Tensor, p: float, *, mode: str = "downgrade_in_infer") -> Tensor:
     return x if mode == "upscale_in_train" or not p else x * (1 - p)
+
+
+@converts("cross_entropy_with_softmax/softmax_with_cross_entropy", "Logits Label", "Softmax Loss")
+def cross_entropy(
+    x: Tensor,
+    label: Tensor,
+    *,
+    soft_label: bool,
+    ignore_index: int,
+    axis: int = -1,
+    use_softmax: bool = True,
+) -> tuple[Tensor, Tensor]:
+    logs = x.op("LogSoftmax", axis=axis) if use_softmax else x.op("Log")
+    if soft_label:
+        picked = (logs * label).reduce("Sum", axis, keep=True)
+    else:
+        ignored = label.compare("Equal", ignore_index)
+        picked = ignored.where(0, logs.op("GatherElements", ignored.where(0, label), axis=axis))
+    return logs.op("Exp"), picked.op("Neg")

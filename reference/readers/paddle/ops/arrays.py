@@ -5,9 +5,8 @@ An array is one tensor with its elements along a new first axis, so they must al
 
 import numpy as np
 
-from clproof.reference.readers.builder import declared
 from clproof.reference.readers.paddle.converter import Ints, Node, converts, unsupported_if
-from clproof.reference.readers.paddle.tensor import END, Tensor, concat
+from clproof.reference.readers.paddle.tensor import END, Tensor, concat, subgraph
 
 
 @converts("create_array/", "")
@@ -30,8 +29,8 @@ def read(array: Tensor, index: Tensor) -> Tensor:
     return array.gather(index.scalar())
 
 
-@converts("slice_array/")
-def part(array: Tensor, *, starts: list[int], ends: list[int]) -> Tensor:
+@converts("slice_array/", "X Starts Ends")
+def part(array: Tensor, starts: Ints, ends: Ints) -> Tensor:
     return array.slice(0, starts, ends)
 
 
@@ -73,7 +72,6 @@ def select(choices: list[Tensor], mask: Tensor) -> Tensor:
     builder, dtype, graphs = mask.builder, np.result_type(*(x.dtype for x in choices)), []
     for x in choices:
         with builder.subgraph():
-            output = x.cast(dtype).name, declared(builder.fresh(), dtype, None)
-            graphs.append(builder.graph([], [output]))
+            graphs.append(subgraph([], [x.cast(dtype)]))
     chosen = mask.cast(bool).scalar()
     return chosen.op("If", dtype=dtype, else_branch=graphs[0], then_branch=graphs[1])

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from clproof.reference.errors import require
 from clproof.reference.readers.paddle.converter import Ints, converts, unsupported_if
 from clproof.reference.readers.paddle.ops.movement import channels_back, channels_first
-from clproof.reference.readers.paddle.tensor import Tensor, concat
+from clproof.reference.readers.paddle.tensor import Tensor
 
 
 def padding(paddings: list[int], algorithm: str, rank: int) -> list[int]:
@@ -82,11 +80,6 @@ def conv_transpose(
     return channels_back(y, rank + 2, data_format)
 
 
-def _taps(count: Tensor, kernel: int, stride: int, dilation: int) -> Tensor:
-    """Where each of the window's taps lies, down, at each of `count` positions, across."""
-    return count.like(kernel).arange().unsqueeze(1) * dilation + count.arange() * stride
-
-
 @converts("unfold", "X", "Y")
 def unfold(
     x: Tensor,
@@ -100,7 +93,8 @@ def unfold(
     for axis in (1, 0):
         kernel, stride, dilation = kernel_sizes[axis], strides[axis], dilations[axis]
         count = (y.size(axis + 2) - (dilation * (kernel - 1) + 1)) / stride + 1
-        y = y.gather(_taps(count, kernel, stride, dilation), axis + 2)
+        taps = count.like(kernel).arange().unsqueeze(1) * dilation
+        y = y.gather(taps + count.arange() * stride, axis + 2)
     rows = x.size(1) * (kernel_sizes[0] * kernel_sizes[1])
     return y.transpose(0, 1, 2, 4, 3, 5).reshape(x.size(0), rows, -1)
 
@@ -132,19 +126,6 @@ def deformable_conv(
     deformable_groups: int,
     groups: int,
 ) -> Tensor:
-    """Sample each tap where its offset puts it. What is left is a pointwise convolution."""
-    kernel, out = w.shape[2:], offset.sizes(2)
-    batch = x.size(0) * deformable_groups
-    offsets = offset.reshape(batch, kernel, 2, out).cast(np.float32)
-    coordinates = []
-    for axis, spread in ((1, (1, 3)), (0, (0, 2))):
-        taps = _taps(offset.size(axis + 2), kernel[axis], strides[axis], dilations[axis])
-        taps = (taps - paddings[axis]).unsqueeze(*(at for at in range(4) if at not in spread))
-        pixels = offsets.gather(axis, 3) + taps
-        coordinates.append(((pixels * 2 + 1) / x.size(axis + 2) - 1).unsqueeze(-1))
-    grid = x.like(concat(coordinates, -1)).reshape(batch, -1, offset.size(3), 2)
-    sampled = x.reshape(batch, -1, x.sizes(2)).op("GridSample", grid)
-    if mask:
-        sampled = sampled * mask.reshape(batch, 1, -1, offset.size(3))
-    columns = sampled.reshape(x.size(0), -1, out)
-    return columns.op("Conv", w.reshape(w.size(0), -1, 1, 1), group=groups)
+    window = {"strides": strides, "pads": paddings * 2, "dilations": dilations}
+    grouping = {"group": groups, "offset_group": deformable_groups}
+    return x.ops("DeformConv", [x.dtype], w, offset, None, mask, **window, **grouping)[0]

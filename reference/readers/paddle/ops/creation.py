@@ -39,7 +39,7 @@ def full(node: Node, value: Tensor, shape: Ints, *, dtype: DType, str_value: str
     return filled(shape, _exact(node, value, str_value, dtype))
 
 
-@converts("full_like/fill_any_like /fill_zeros_like empty_like/", "X value")
+@converts("full_like/fill_any_like /fill_zeros_like empty_like/ fill/", "X value")
 def full_like(node: Node, x: Tensor, value: Tensor | None, *, dtype: DType | None) -> Tensor:
     return filled(x.sizes(), _exact(node, value or x.like(0), "", dtype or x.dtype))
 

@@ -1,5 +1,7 @@
 """Ops that read or replace parts of a tensor."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clproof.reference.errors import require, require_choice
@@ -23,20 +25,22 @@ def sliced(
     axes: list[int],
     decrease_axis: list[int] | None,
 ) -> Tensor:
-    y = x.op("Slice", starts, _ends(node, starts, ends, strides), axes, strides) if axes else x
+    stops = _ends(node, starts, ends, strides, bool(decrease_axis) or x.dims is None)
+    y = x.op("Slice", starts, stops, axes, strides) if axes else x
     # Only an array has no dimensions here. Its first axis is dropped unless the result is one too.
     if x.dims is None and not any(each and each.is_array for each in node.results):
         return y.squeeze(0)
     return node.scalar(y.squeeze(*decrease_axis)) if decrease_axis else y
 
 
-def _ends(node: Node, starts: Tensor, ends: Tensor, strides: Tensor | None) -> Tensor:
-    """x[i] is the slice from i to i + 1, even for -1. Paddle 2 also ends x[::-1] at -1."""
-    if not strides or (strides.value is not None and (strides.value > 0).all()):
-        if starts.value is not None and ends.value is not None:
-            return ends.like(np.where((starts.value == -1) & (ends.value == 0), END, ends.value))
-        return (starts.compare("Equal", -1) & ends.compare("Equal", 0)).where(END, ends)
-    return ends if node.is_pir else ((strides < 0) & ends.compare("Equal", -1)).where(-END, ends)
+def _ends(node: Node, starts: Tensor, ends: Tensor, steps: Tensor | None, indexes: bool) -> Tensor:
+    """x[i] is the slice from i to i + 1, even for -1. For Paddle 2, x[::-1] ends at -1."""
+    if steps and not node.is_pir and (steps.value is None or (steps.value < 0).any()):
+        ends = ((steps < 0) & ends.compare("Equal", -1)).where(-END, ends)
+    if not indexes or (starts.value is not None and -1 not in starts.value):
+        return ends
+    is_last = starts.compare("Equal", -1) & ends.compare("Equal", 0)
+    return (is_last & (steps > 0) if steps else is_last).where(END, ends)
 
 
 @converts("crop/crop_tensor", "X Shape|ShapeTensor Offsets|OffsetsTensor")
@@ -83,7 +87,7 @@ def set_tensor(
     none_axes: list[int],
 ) -> Tensor:
     """Cut the part out one axis at a time, and put it back in the opposite order."""
-    parts, places, stops = [x], [], _ends(node, starts, ends, steps)
+    parts, places, stops = [x], [], _ends(node, starts, ends, steps, bool(decrease_axes))
     for at, axis in enumerate(axes):
         start, stop, step = (vector.gather([at]) for vector in (starts, stops, steps))
         places.append((x.axis(axis), x.size(axis).arange().op("Slice", start, stop, [0], step)))
@@ -193,9 +197,10 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 def embedding(node: Node, ids: Tensor, table: Tensor, *, padding_idx: int = -1) -> Tensor:
     ids = ids.squeeze(-1) if node.type == "lookup_table" else ids
     rows = table.gather(ids if ids.dtype in (np.int32, np.int64) else ids.cast(np.int64))
-    if padding_idx == -1:
-        return rows
-    return ids.compare("Equal", padding_idx).unsqueeze(-1).where(0, rows)
+    if padding_idx != -1:
+        rows = ids.compare("Equal", padding_idx).unsqueeze(-1).where(0, rows)
+    # A translated program declares the shape that a later squeeze gives.
+    return replace(rows, dims=(*ids.shape, -1)) if node.is_pir else rows
 
 
 @converts("one_hot/one_hot_v2 /one_hot", "X depth_tensor|depth")
@@ -217,3 +222,21 @@ def search(sequence: Tensor, values: Tensor, *, out_int32: bool, right: bool) ->
     sequence, values = sequence.unsqueeze(-2), values.unsqueeze(-1)
     passed = sequence <= values if right else sequence < values
     return passed.cast(np.int32 if out_int32 else np.int64).reduce("Sum", -1)
+
+
+@converts("diagonal", "Input")
+def diagonal(x: Tensor, *, offset: int, axis1: int = 0, axis2: int = 1) -> Tensor:
+    axes = x.axis(axis1), x.axis(axis2)
+    y = x.transpose(*(at for at in range(x.rank) if at not in axes), *axes)
+    y = y.slice(-2, max(-offset, 0)).slice(-1, max(offset, 0))
+    places = y.size(-2).op("Min", y.size(-1)).arange() * (y.size(-1) + 1)
+    return y.reshape(y.sizes(0, -2), y.size(-2) * y.size(-1)).gather(places, -1)
+
+
+@converts("diag/diag_v2")
+def diag(x: Tensor, *, offset: int, padding_value: float) -> Tensor:
+    if x.rank == 2:
+        return diagonal(x, offset=offset)
+    row = x.reshape(-1).op("Pad", [max(offset, 0), max(-offset, 0)])
+    places = row.size(0).arange()
+    return (places.unsqueeze(1) + offset).compare("Equal", places).where(row, padding_value)

@@ -1,14 +1,14 @@
 """Ops that reshape, join, repeat and pad tensors."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
 
 from clproof.reference.errors import require, require_choice
 from clproof.reference.readers.paddle.converter import Ints, Node, converts, unsupported_if
-from clproof.reference.readers.paddle.tensor import END, Complex, Tensor, concat
+from clproof.reference.readers.paddle.tensor import END, SMALL, Complex, Tensor, concat
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "circular": "wrap"}
 _PAD_MODES |= {"replicate": "edge", "edge": "edge"}
@@ -70,6 +70,7 @@ def unsqueeze(x: Tensor, axes: Ints) -> Tensor:
         return x.unsqueeze(*axes.value.tolist())
     (count,) = axes.shape
     unsupported_if(count < 0, "a number of axes that is computed in the run")
+    require(count <= SMALL, "it adds too many axes")
     for at in range(count):
         x = x.op("Unsqueeze", axes if count == 1 else axes.gather([at]))
     return x
@@ -246,3 +247,9 @@ def temporal_shift(
         for start, channels in zip((0, 2, 1), bounds, strict=True)
     ]
     return channels_back(concat(parts, 2).reshape(x.sizes()), 4, data_format)
+
+
+@converts("partial_concat partial_sum")
+def of_columns(node: Node, inputs: list[Tensor], *, start_index: int, length: int) -> Tensor:
+    parts = [x.slice(1, start_index).slice(1, 0, END if length < 0 else length) for x in inputs]
+    return concat(parts, 1) if node.type == "partial_concat" else reduce(Tensor.__add__, parts)

@@ -119,3 +119,16 @@ def running_sum(
     x, axis = (x.reshape(-1), 0) if flatten else (x, axis)
     x = x.cast(node.dtype(x.dtype))
     return x.op("CumSum", axis, exclusive=int(exclusive), reverse=int(reverse))
+
+
+@converts("kthvalue", "X", "Out Indices")
+def kth(x: Tensor, *, k: int, axis: int, keepdim: bool) -> tuple[Tensor, ...]:
+    return tuple(y.gather([k - 1] if keepdim else k - 1, axis) for y in x.top(k, axis, False))
+
+
+@converts("unique", "X", "Out Indices Index Counts")
+def unique(x: Tensor, *, axis: list[int], dtype: DType) -> tuple[Tensor, ...]:
+    y, *others = x.ops(
+        "Unique", [x.dtype, *[np.dtype(np.int64)] * 3], axis=axis[0] if axis else None
+    )
+    return y, *(each.cast(dtype) for each in others)

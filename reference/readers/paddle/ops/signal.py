@@ -1,6 +1,5 @@
 """Short-time Fourier transforms, and what audio models then do with their complex numbers."""
 
-from math import pi
 
 import numpy as np
 
@@ -17,17 +16,12 @@ def frame(x: Tensor, *, frame_length: int, hop_length: int, axis: int = -1) -> T
     return x.gather(starts.unsqueeze(1) + taps if axis == 0 else taps.unsqueeze(1) + starts, axis)
 
 
-def _spectrum(x: Tensor, onesided: bool, scaling: str) -> Complex:
-    """Of the last axis, as two matrix products: frames are short, and devices good at those."""
-    length = x.size(-1)
-    bins = length / 2 + 1 if onesided else length
-    turns = (length.arange().unsqueeze(1) * bins.arange()).op("Mod", length)
-    angles = turns.cast(np.float32) * (-2 * pi) / length
-    waves = [angles.op("Cos"), angles.op("Sin")]
+def _spectrum(x: Tensor, axis: int, onesided: bool, scaling: str) -> Complex:
+    y = x.unsqueeze(-1).op("DFT", None, axis, onesided=int(onesided))
     if scaling != "backward":
-        count = angles.like(length)
-        waves = [wave / (count.op("Sqrt") if scaling == "ortho" else count) for wave in waves]
-    return Complex(*(x.binary("MatMul", wave) for wave in waves))
+        count = x.size(axis).cast(np.float32)
+        y = y / (count.op("Sqrt") if scaling == "ortho" else count)
+    return Complex(y.gather(0, -1), y.gather(1, -1))
 
 
 @converts("fft_r2c")
@@ -36,21 +30,15 @@ def real_fft(
 ) -> Complex:
     unsupported_if(len(axes) != 1 or not forward, "an FFT that is inverse or of several axes")
     require_choice("normalization", normalization, ("backward", "forward", "ortho"))
-    order = list(range(x.rank))
-    order[axes[0]], order[-1] = order[-1], order[axes[0]]
-    if order == sorted(order):
-        return _spectrum(x, onesided, normalization)
-    parts = _spectrum(x.transpose(*order), onesided, normalization)
-    return Complex(*(part.transpose(*order) for part in parts))
+    return _spectrum(x, x.axis(axes[0]), onesided, normalization)
 
 
 @converts("stft", "X Window")
 def stft(
     x: Tensor, window: Tensor, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool
 ) -> Complex:
-    frames = frame(x, frame_length=n_fft, hop_length=hop_length).transpose(0, 2, 1) * window
-    parts = _spectrum(frames, onesided, "ortho" if normalized else "backward")
-    return Complex(*(part.transpose(0, 2, 1) for part in parts))
+    frames = frame(x, frame_length=n_fft, hop_length=hop_length) * window.unsqueeze(1)
+    return _spectrum(frames, 1, onesided, "ortho" if normalized else "backward")
 
 
 @converts("real")
