@@ -5,6 +5,7 @@ import pkgutil
 import signal
 import sys
 import traceback
+import warnings
 from contextlib import suppress
 from difflib import get_close_matches
 from importlib import import_module
@@ -30,6 +31,7 @@ def main() -> None:
         sys.exit(int(Exit.USAGE))
     # A CI job is cancelled with SIGTERM; the results so far are then written as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: _complain(f"clproof: warning: {message}")
     sys.exit(_for_git() if _bisects(sys.argv[1:]) else int(_status()))
 
 
