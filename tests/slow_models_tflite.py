@@ -64,13 +64,12 @@ def _mediapipe(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.filterwarnings("ignore:.*on the host")
 def test_an_operator_on_the_device(name):
     case = CASES[name]
     due = litert(case.subgraphs)
     assert_agrees(case, recorded()[name], due, "run python tests/tflite_cases.py")
     for form, subgraphs in case.forms():
-        with Session(through_reader(*subgraphs), fallback=case.on_host) as session:
+        with Session(through_reader(*subgraphs), fallback=False) as session:
             assert_agrees(case, list(session.run(feeds_of(subgraphs[0])).values()), due, form)
 
 

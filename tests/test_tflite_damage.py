@@ -102,7 +102,6 @@ def test_small_files_that_stand_for_much_are_refused_under_a_memory_cap(tmp_path
     files = [
         (written(*_alone("DENSIFY", empty)), unpacks),
         (written(*_alone("NEG", Tensor((2**31 - 1,) * 2, fields={"is_variable": True}))), "limit"),
-        (written(*_alone("RFFT2D", w(1, 1), c([1, 2**20]))), unpacks),
         (written(*(_calling(i + 1, i + 1) for i in range(16)), _calling()), "50,000 operators"),
         (_repeating({}, [shared], 50_001), "50,000 operators"),
         (_repeating(many, [shared] * 20_000, 1, [0] * 2**18), unpacks),

@@ -31,7 +31,6 @@ class Case:
     error: float = 2e-5
     may_be_fed: tuple[int, ...] = ()
     """The constant inputs of its operator that another model might compute."""
-    on_host: bool = False
 
     def forms(self):
         """Files that must all give the same outputs."""
@@ -125,7 +124,7 @@ def add(name, *subgraphs, **more):
     _random.seed(list(f"{name}{_counts[name]}".encode()))
 
 
-def one(kind, *inputs, out=None, steps=0, error=2e-5, fed=(), on_host=False, **options):
+def one(kind, *inputs, out=None, steps=0, error=2e-5, fed=(), **options):
     """A model of one operator. Arrays and lists are constants. `out` is like the first input."""
     tensors = [x if x is None or isinstance(x, Tensor) else c(x) for x in inputs]
     if out is None or isinstance(out, int):
@@ -135,7 +134,7 @@ def one(kind, *inputs, out=None, steps=0, error=2e-5, fed=(), on_host=False, **o
     named = {x: replace(x, name="") for x in tensors if x and x.name == "fed"}
     operator = Operator(kind, [named.get(x, x) for x in tensors], outputs, options)
     graph = Subgraph(list(named.values()), outputs, [operator])
-    add(kind, graph, steps=steps, error=error, may_be_fed=fed, on_host=on_host)
+    add(kind, graph, steps=steps, error=error, may_be_fed=fed)
 
 
 def numbers(*shape, dtype="float32", low=-3, high=3):
@@ -466,7 +465,13 @@ for start in ([0, 1, 0], [1, 9, -3]):
     one("DYNAMIC_UPDATE_SLICE", x(2, 4, 3), x(2, 2, 2), start, fed=(2,))
 one("MATRIX_DIAG", x(2, 3))
 one("MATRIX_SET_DIAG", x(2, 3, 2), x(2, 2))
-one("WHERE", x(3, 4, dtype="bool"), out="int64", on_host=True)
+one("WHERE", x(3, 4, dtype="bool"), out="int64")
+one("UNIQUE", given([7, 3, 7, -1, 3]), out=["int32", "int32"], idx_out_type=TensorType.INT32)
+BOXES = np.float32([[0, 0, 2, 2], [0, 0, 2, 2.2], [3, 3, 5, 4], [9, 9, 7, 7], [1, 1, 3, 3]])
+for most in (2, 6):
+    inputs = given(BOXES), given([0.6, 0.9, 0.1, 0.5, 0.7]), most, 0.5, 0.2
+    one("NON_MAX_SUPPRESSION_V4", *inputs, out=["int32", "int32"], fed=(2, 3))
+    one("NON_MAX_SUPPRESSION_V5", *inputs, 0.0, out=["int32", "float32", "int32"])
 
 # Reductions
 for axes, keeps in product(([1, 2], [-1], [0, 1], [2, -2]), (False, True)):

@@ -82,7 +82,9 @@ class _Conversion:
             outputs = operator.outputs
             name = shortened(outputs[0].name) if outputs else f"operator_{position}"
             with self.builder.converting(operator.kind, name):
-                inputs = [x and (values.get(x) or self._constant(x)) for x in operator.inputs]
+                inputs = [
+                    (values.get(x) or self._constant(x)) if x else None for x in operator.inputs
+                ]
                 # Taken first, so that no value on the way to a tensor gets its name.
                 names = [self.builder.fresh(shortened(tensor.name)) for tensor in outputs]
                 self.builder.allowance.spend(sum(map(len, names)))

@@ -6,7 +6,6 @@ A FlatBuffer may point at one table or vector any number of times, so all that i
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -139,8 +138,7 @@ class _Parser:
         require(index not in callers, f"subgraph {index} calls itself")
         require(len(callers) <= MAX_NESTING, f"its subgraphs nest more than {MAX_NESTING} deep")
         if subgraph := self.subgraphs.get(index):
-            lists = [x for each in (subgraph, *subgraph.operators) for x in _ends(each)]
-            self._count(len(subgraph.operators), sum(map(len, lists)))
+            self._count(len(subgraph.operators), sum(map(_links, (subgraph, *subgraph.operators))))
         else:
             subgraph = self.subgraphs[index] = self._subgraph(index)
         for operator in subgraph.operators:
@@ -195,7 +193,7 @@ class _Parser:
             (_MORE_OPTIONS.get(operator.BuiltinOptions2Type()), operator.BuiltinOptions2),
         ):
             if table := _member(name, union()):
-                for key, field, is_vector in _fields(type(table)):
+                for key, field, is_vector in _fields(name):
                     value = self._vector(table, field) if is_vector else getattr(table, field)()
                     options[key] = self._text(value) if isinstance(value, bytes) else value
         return options
@@ -283,8 +281,8 @@ class _Parser:
         return (text or b"").decode(errors="replace")
 
 
-def _ends(owner: Subgraph | Operator) -> Iterable[list[Any]]:
-    return owner.inputs, owner.outputs
+def _links(owner: Any) -> int:
+    return len(owner.inputs) + len(owner.outputs)
 
 
 def _item(table: Any, field: str, index: int, what: str) -> Any:
@@ -304,8 +302,9 @@ def _member(name: str | None, union: Any) -> Any:
 
 
 @cache
-def _fields(table: type) -> list[tuple[str, str, bool]]:
+def _fields(table_name: str) -> list[tuple[str, str, bool]]:
     """Each field's name in the schema and in the generated class, and whether it is a vector."""
+    table = getattr(tflite, table_name)
     others = re.compile(r"_|Init$|GetRootAs|.*(AsNumpy|Length|IsNone|BufferHasIdentifier)$")
     return [
         (re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(), name, hasattr(table, f"{name}AsNumpy"))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from clproof.reference.errors import require
+from clproof.reference.errors import UnsupportedError, require
 from clproof.reference.ops.elementwise import limits
 from clproof.reference.readers.tflite.node import Converter, Ints, Node, held_axis
 from clproof.reference.readers.tflite.values import quantization_of
@@ -125,6 +125,28 @@ def _matrix_set_diag(n: Node) -> None:
     n.give_stored(n.op("Where", _diagonal(n, rows, columns), values, n.stored(0)))
 
 
+def _suppression(n: Node) -> None:
+    """Its lists are filled up with zeros to the most boxes that it may keep."""
+    if n.has(5) and n.builder.array(n[5], "real").any():
+        raise UnsupportedError("clproof does not implement soft suppression")
+    most = n.ints(2)
+    boxes, scores = n.op("Unsqueeze", n.real(0), [0]), n.op("Unsqueeze", n.real(1), [0, 1])
+    chosen = n.op("NonMaxSuppression", boxes, scores, most, n.real(3), n.real(4))
+    places = n.op("Gather", chosen, 2, axis=1)
+    count = n.op("Size", places)
+    pads = n.joined([0], n.op("Sub", most, count))
+    n.give_indices(n.op("Pad", places, pads))
+    if n.has(5):
+        n.give(n.op("Pad", n.op("Gather", n.real(1), places), pads))
+    n.give_indices(count)
+
+
+def _unique(n: Node) -> None:
+    values, _, places = n.builder.ops("Unique", 3, n.stored(0), sorted=0)
+    n.give_stored(values)
+    n.give_indices(places)
+
+
 CONVERTERS: dict[str, Converter] = {
     "DYNAMIC_UPDATE_SLICE": _dynamic_update_slice,
     "EMBEDDING_LOOKUP": _embedding_lookup,
@@ -132,10 +154,13 @@ CONVERTERS: dict[str, Converter] = {
     "GATHER_ND": lambda n: n.give_stored(n.op("GatherND", n.stored(0), n.int64(1))),
     "MATRIX_DIAG": _matrix_diag,
     "MATRIX_SET_DIAG": _matrix_set_diag,
+    "NON_MAX_SUPPRESSION_V4": _suppression,
+    "NON_MAX_SUPPRESSION_V5": _suppression,
     "ONE_HOT": _one_hot,
     "SCATTER_ND": _scatter_nd,
     "SEGMENT_SUM": _segments("add"),
     "SPARSE_TO_DENSE": _sparse_to_dense,
+    "UNIQUE": _unique,
     "UNSORTED_SEGMENT_MAX": _segments("max"),
     "UNSORTED_SEGMENT_MIN": _segments("min"),
     "UNSORTED_SEGMENT_PROD": _segments("mul"),

@@ -84,7 +84,8 @@ def _dense(values: Array, tensor: Tensor, sparsity: Sparsity, allowance: Allowan
             places = (places[:, None] + np.arange(level.size) * steps[axis]).ravel()
             continue
         allowance.spend(16 * (len(level.segments) + len(level.indices)))
-        counts, indices = np.diff(level.segments.astype(np.int64)), level.indices.astype(np.int64)
+        counts: Array = np.diff(level.segments.astype(np.int64))
+        indices = level.indices.astype(np.int64)
         require(len(counts) == len(places) and (counts >= 0).all(), damaged)
         require(counts.sum() == len(indices), damaged)
         require(((indices >= 0) & (indices < shape[axis])).all(), damaged)
