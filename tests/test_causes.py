@@ -91,6 +91,15 @@ def test_an_op_adds_no_kind_of_use_that_the_bare_call_does_without(culprit, of_c
     assert [cause.uses for cause in causes(run_of(*tests))] == [due]
 
 
+def test_a_smaller_finding_of_the_same_name_shows_what_a_cause_does_without():
+    def met(uses, culprit="clEnqueueFillImage", brief=True):
+        return failing("Relu", placing=call(culprit), uses=uses, brief=brief)
+
+    first = met(["images", "several queues"], brief=False)
+    assert causes(run_of(first, met(["images"])))[0].uses == ("images",)
+    assert causes(run_of(first, met(["images"], "exp")))[0].uses == ("images", "several queues")
+
+
 def test_workers_share_their_leads(tmp_path):
     one, other = (Leads(str(tmp_path / "leads")) for _ in range(2))
     assert not other.culprits()

@@ -45,10 +45,14 @@ class Cause:
 def causes(results: Results) -> list[Cause]:
     """The most severe are first."""
     tags, of_devices = results.tags(), defaultdict[str, dict[str, Found]](dict)
+    all_met = defaultdict[str, dict[str, list[Finding]]](dict)
+    for test in results.tests:
+        for finding in test.findings:
+            all_met[tags[test.run]].setdefault(finding.name, []).append(finding)
     for name, (finding, test) in results.findings().items():
         of_devices[tags[test.run]][name] = finding, test
     found = [
-        _of_findings(results, tag, culprit, {name: own[name] for name in names})
+        _of_findings(results, tag, culprit, {name: own[name] for name in names}, all_met[tag])
         for tag, own in of_devices.items()
         for culprit, names in grouped({name: f.placing for name, (f, _) in own.items()})
     ]
@@ -70,13 +74,22 @@ def causes(results: Results) -> list[Cause]:
     return sorted(found, key=lambda c: (SEVERITIES.index(c.severity), c.known, c.name))
 
 
-def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Found]) -> Cause:
+def _of_findings(
+    results: Results, tag: str, culprit: str, group: dict[str, Found], met: dict[str, list[Finding]]
+) -> Cause:
     findings = dict(sorted(group.items(), key=lambda item: _worth_reading(item[1][0])))
     name, (lead, _) = next(iter(findings.items()))
     own = [finding for finding, _ in findings.values()]
     bare = next((finding for finding in own if finding.placing.traits is not None), lead)
     standings = {results.standing(*found) for found in findings.values()}
     order: tuple[Standing, ...] = ("new", "flake", "known")
+    # The one that stands for a name was triaged in depth, and may need more than a smaller one.
+    namesakes = [
+        other
+        for finding in own
+        for other in met[finding.name]
+        if culprit and other.uses and other.placing.culprits == finding.placing.culprits
+    ]
     return Cause(
         name,
         tag,
@@ -84,7 +97,7 @@ def _of_findings(results: Results, tag: str, culprit: str, group: dict[str, Foun
         worst(*(finding.severity for finding in own)),
         min(standings, key=order.index),
         lead.verdict,
-        tuple(of_one_cause(_needs(own, culprit))),
+        tuple(of_one_cause(_needs([*own, *namesakes], culprit))),
         next((finding.workaround for finding in own if finding.workaround), ""),
         findings,
         link=f"each comes down to {culprit}" * (len(findings) > 1),
