@@ -107,7 +107,9 @@ class Node:
 
     def number(self, number: float) -> Array:
         """In the type in which the first output is computed."""
-        return np.array(number, Value(self.outputs[0]).real_dtype)
+        # A number that does not fit means a file whose types are at odds, which the run refuses.
+        with np.errstate(all="ignore"):
+            return np.array(number, Value(self.outputs[0]).real_dtype)
 
     def fold(self, op: str, *inputs: Any, **attributes: Any) -> Ints:
         """Arithmetic on shapes. It adds a node only if an input is not known yet."""
