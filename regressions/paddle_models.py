@@ -56,12 +56,12 @@ class Network:
 
     def conv(self, op: str, w: Array | str, bias: Array | None = None, **given: Any) -> str:
         """Paddle adds a bias in an op of its own."""
-        window = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1]}
+        window: dict[str, Any] = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1]}
         y = self.add(op, Filter=w, **(window | given))
         return y if bias is None else self.add("elementwise_add", Y=bias, axis=1)
 
     def pool(self, kind: str, size: list[int], **given: Any) -> str:
-        window = {"ksize": size, "strides": [1, 1], "paddings": [0, 0]}
+        window: dict[str, Any] = {"ksize": size, "strides": [1, 1], "paddings": [0, 0]}
         return self.add("pool2d", pooling_type=kind, **(window | given))
 
     def program(self, *inner_blocks: list[bytes]) -> bytes:

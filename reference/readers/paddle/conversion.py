@@ -169,14 +169,15 @@ class _Conversion:
         require(condition in carried, "its body never changes its condition, so it would not end")
         first = list(map(self._before, carried))
         with self._scope():
-            state = [replace(x, name=builder.fresh()) for x in first]
+            state = [Tensor(builder, builder.fresh(), x.dtype) for x in first]
             self._write(carried, state)
             self._run(op.blocks[0])
             last = list(map(self._tensor, carried))
             for at, (x, y) in enumerate(zip(first, last, strict=True)):
-                if x.value is not None and not x.value.size:
-                    # An empty array learns its type from the first element.
+                if x.is_unset:
                     first[at], state[at] = y.like(x), replace(state[at], dtype=y.dtype)
+                keeps = np.can_cast(y.dtype, state[at].dtype, "same_kind")
+                unsupported_if(not keeps, f"a variable that turns from {x.dtype} to {y.dtype}")
             last = [x.like(y) for x, y in zip(state, last, strict=True)]
             count, going = (Tensor(builder, builder.fresh(), np.dtype(t)) for t in (np.int64, bool))
             body = subgraph([count, going, *state], [self._tensor(condition).scalar(), *last])

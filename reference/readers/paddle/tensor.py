@@ -42,6 +42,11 @@ class Tensor:
         return array if array is not None and array.size <= SMALL else None
 
     @property
+    def is_unset(self) -> bool:
+        """An empty constant may stand for a value to come, whose type it then takes."""
+        return self.value is not None and not self.value.size
+
+    @property
     def shape(self) -> tuple[int, ...]:
         if self.dims is None:
             raise ModelError(f"the file does not give the rank of {self.name!r}")

@@ -69,9 +69,12 @@ def select_of_two(mask: Tensor, if_false: Tensor, if_true: Tensor) -> Tensor:
 def select(choices: list[Tensor], mask: Tensor) -> Tensor:
     """The two may differ in shape, so Where will not do."""
     unsupported_if(len(choices) != 2, "a choice among other than two values")
-    builder, dtype, graphs = mask.builder, np.result_type(*(x.dtype for x in choices)), []
+    dtype, graphs = (
+        np.result_type(*[x.dtype for x in choices if not x.is_unset] or [mask.dtype]),
+        [],
+    )
     for x in choices:
-        with builder.subgraph():
+        with mask.builder.subgraph():
             graphs.append(subgraph([], [x.cast(dtype)]))
     chosen = mask.cast(bool).scalar()
     return chosen.op("If", dtype=dtype, else_branch=graphs[0], then_branch=graphs[1])

@@ -9,6 +9,9 @@ from clproof.reference.readers.paddle.converter import Ints, Node, converts
 from clproof.reference.readers.paddle.tensor import SMALL, Complex, Tensor
 from clproof.reference.shapes import DType, limited
 
+# What Paddle puts in a Python variable that a branch or a loop is the first to assign.
+_UNSET = 1.77113e27
+
 
 def filled(shape: Tensor, value: Tensor) -> Tensor:
     if value.value is None:
@@ -17,6 +20,13 @@ def filled(shape: Tensor, value: Tensor) -> Tensor:
         return value.like(np.full(dims, value.value.reshape(())))
     element = numpy_helper.from_array(value.value.reshape(1))
     return shape.op("ConstantOfShape", dtype=value.dtype, value=element)
+
+
+def _unset(node: Node, x: Tensor) -> Tensor | None:
+    if x.value is None or x.value.size != 1 or not np.isclose(x.value.item(), _UNSET):
+        return None
+    dtype = node.dtype(x.dtype)
+    return node.constant([], np.float32 if dtype == np.float64 else dtype)
 
 
 def _exact(node: Node, value: Tensor, text: str, dtype: DType) -> Tensor:
@@ -36,7 +46,8 @@ def _is_whole(text: str) -> bool:
 
 @converts("full/fill_constant full_with_tensor/", "ValueTensor ShapeTensor|ShapeTensorList")
 def full(node: Node, value: Tensor, shape: Ints, *, dtype: DType, str_value: str = "") -> Tensor:
-    return filled(shape, _exact(node, value, str_value, dtype))
+    value = _exact(node, value, str_value, dtype)
+    return _unset(node, value) or filled(shape, value)
 
 
 @converts("full_like/fill_any_like /fill_zeros_like empty_like/ fill/", "X value")
@@ -76,7 +87,8 @@ def integers(node: Node, *, value: list[int], dtype: DType) -> Tensor:
 def listed(
     node: Node, *, values: list[bool | int | float], shape: list[int], dtype: DType
 ) -> Tensor:
-    return node.constant(np.reshape(values, shape), dtype)
+    constant = node.constant(np.reshape(values, shape), dtype)
+    return _unset(node, constant) or constant
 
 
 @converts("arange/range range_v2/", "Start End Step")

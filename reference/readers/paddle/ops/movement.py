@@ -241,7 +241,7 @@ def temporal_shift(
     x = channels_first(x, data_format)
     clips = x.reshape(-1, seg_num, x.sizes(1)).op("Pad", [1, 1], None, [1])
     some = x.size(1).cast(np.float32) * shift_ratio
-    bounds = [(0, some), (some, some * 2), (some * 2, END)]
+    bounds: list[tuple[Any, Any]] = [(0, some), (some, some * 2), (some * 2, END)]
     parts = [
         clips.slice(1, start, start + seg_num).slice(2, *channels)
         for start, channels in zip((0, 2, 1), bounds, strict=True)

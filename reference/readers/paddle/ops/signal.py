@@ -1,6 +1,5 @@
 """Short-time Fourier transforms, and what audio models then do with their complex numbers."""
 
-
 import numpy as np
 
 from clproof.reference.errors import require_choice
