@@ -75,11 +75,16 @@ def _run_nesting(
     return outputs
 
 
-def run_node(node: Node, values: Mapping[str, Array], room: Room | None = None) -> dict[str, Array]:
-    """The node's outputs by name, with its inputs taken from `values`. They are held in `room`."""
+def run_node(
+    node: Node, values: Mapping[str, Array], room: Room | None = None, step: Step | None = None
+) -> dict[str, Array]:
+    """The node's outputs by name, with its inputs taken from `values`. They are held in `room`.
+
+    `step` runs the nodes of its bodies.
+    """
     inputs, room = [values[name] if name else None for name in node.inputs], room or Room()
     if OPS[node.op].nests:
-        return _run_nesting(node, values, room, None, run_node)
+        return _run_nesting(node, values, room, None, step or run_node)
     if node.op in shape.OPS:
         # Converted to float64, they would take room for nothing.
         inputs = [np.broadcast_to(np.uint8(0), values[name].shape) for name in node.inputs]

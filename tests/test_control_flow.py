@@ -11,13 +11,17 @@ from clproof.conformance.strategies.control_flow import control_flow_cases
 from clproof.engine import Session
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.planning import executor, plan, planner
+from clproof.harness.cases.adapting import steps
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.model import ModelCase
+from clproof.harness.cases.third_party import ThirdPartyCase
 from clproof.harness.core.case import Rig
+from clproof.harness.results.record import EngineRecord
 from clproof.reference import ModelError, UnsupportedError, evaluate
 from clproof.reference.loading import load
 from clproof.reference.ops import control_flow
 from clproof.reference.subgraphs import MAX_DEPTH
+from clproof.reference.undeclared import dues
 from support import model_of, plant
 
 X = {"x": np.float32([1, -2, 4])}
@@ -263,6 +267,14 @@ def test_a_long_reversed_graph_is_sorted():
     assert [node.name for node in graph.nodes] == [f"v{i + 1}" for i in range(3000)]
 
 
+def test_another_engine_is_judged_through_a_branch_that_is_certain():
+    graph = load(_model(f"{BY_DATA} {_if('positive', 'a = Abs(x)')}"))
+    due = dues(graph, X, halves=False)["y"]
+    assert due.compare(np.abs(X["x"])).mismatch is None
+    assert due.compare(-X["x"]).mismatch
+    assert dues(graph, {"x": np.float32([0.1, 0.2, -0.3])}, halves=True) == {}
+
+
 def _broken_rules(runtime):
     case = GraphCase.of(_model(NESTED, "y, z"), X)
     observed = case.execute(Rig(runtime, lambda step: None))
@@ -292,3 +304,13 @@ def test_a_wrong_kernel_in_a_branch_in_a_loop_is_narrowed_to_its_node(tmp_path, 
     assert [node.op_type for node in judged.narrowed.model().graph.node] == ["Sub"]
     (sub,) = (step for step in judged.steps if "Sub" in step.ops)
     assert sub.drift > 0.1
+
+
+def test_another_engine_gets_each_node_of_a_body_once():
+    engine = EngineRecord("any", "1")
+    case = ThirdPartyCase.of(engine, _model(NESTED, "y, z"), X, False)
+    alone = [step.model().graph.node[0].op_type for step in steps(case)]
+    assert (case.subject, alone) == (
+        "graph",
+        ["Identity", "ReduceMax", "Greater", "Sub", "Mul", "Exp"],
+    )

@@ -21,10 +21,12 @@ from clproof.harness.engines.preparing import assembled
 from clproof.harness.results.record import EngineRecord
 from clproof.reference.evaluation import run_node
 from clproof.reference.files import read_file
+from clproof.reference.graph import Node
 from clproof.reference.loading import load, read
-from clproof.reference.ops import OPS
+from clproof.reference.ops import OPS, shape
+from clproof.reference.room import Room
 from clproof.reference.shapes import Array
-from clproof.reference.subgraphs import reads
+from clproof.reference.subgraphs import all_nodes, subgraphs
 
 # The scenarios that are there for their model. The others test clproof's own runtime.
 _WORKLOADS = {"imitated", "split_with_host", "tuned"}
@@ -63,22 +65,35 @@ def with_steps(case: Case, engine: EngineRecord | None) -> Iterator[Case]:
 
 
 def steps(case: ThirdPartyCase) -> Iterator[ThirdPartyCase]:
-    """Each node that depends on an input's values, with what the reference gives it to read."""
+    """Each node that depends on an input's values, with what the reference gives it to read.
+
+    A node in a body comes once, with what it reads when it first runs.
+    """
     model = read(case.model())
-    graph, raw = load(model), {y: node for node in model.graph.node for y in node.output}
+    graph = load(model)
+    raw = {y: node for node in all_nodes(model.graph.node) for y in node.output}
     values, fed = {**graph.constants, **case.feeds}, set(case.feeds)
     last_reader = {name: node for node in graph.nodes for name in node.inputs}
+    for source in all_nodes(model.graph.node):
+        for body in subgraphs(source):
+            fed.update(filter(None, [*source.output, *(x.name for x in body.input)]))
+    found: list[ThirdPartyCase] = []
+
+    def step(node: Node, known: Mapping[str, Array], room: Room) -> dict[str, Array]:
+        outputs = list(filter(None, node.outputs))
+        by_data = fed.intersection(node.inputs) and node.op not in shape.OPS
+        if (by_data or OPS[node.op].varies) and (source := raw.pop(outputs[0], None)):
+            fed.update(outputs)
+            feeds = {name: known[name] for name in source.input if name in fed}
+            constants = {name: known[name] for name in source.input if name and name not in fed}
+            alone = assembled(model, [source], feeds, constants, outputs)
+            found.append(ThirdPartyCase.of(case.engine, *alone, case.halves))
+        return run_node(node, known)
+
     for node in graph.nodes:
-        if OPS[node.op].varies or (
-            fed.intersection(node.inputs) and node.op not in ("Shape", "Size")
-        ):
-            fed.update(filter(None, node.outputs))
-            source = raw[next(filter(None, node.outputs))]
-            feeds = {name: values[name] for name in reads(source) if name in fed and name in values}
-            constants = {name: values[name] for name in reads(source) if name not in fed}
-            alone = assembled(model, [source], feeds, constants, filter(None, node.outputs))
-            yield ThirdPartyCase.of(case.engine, *alone, case.halves)
-        values |= run_node(node, values)
+        values |= run_node(node, values, step=step) if node.bodies else step(node, values, Room())
+        yield from found
+        found.clear()
         for name in node.inputs:
             if last_reader[name] is node:
                 values.pop(name, None)

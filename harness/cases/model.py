@@ -118,7 +118,10 @@ class ModelCase(Case, tag="model", frozen=True):
             return None
         whole, made = read(self.path), {y for node in placement.nodes for y in node.outputs if y}
         nodes = [node for node in all_nodes(whole.graph.node) if made.intersection(node.output)]
-        if any(map(subgraphs, nodes)):
+        # The file has no such step if the loader or the schedule added its node or its input.
+        if any(map(subgraphs, nodes)) or not any(
+            placement.nodes[0].inputs[0] in n.input for n in nodes
+        ):
             return None
         # A snapshot holds halves where the model has floats; the same precision rounds them back.
         values = {

@@ -28,6 +28,7 @@ from clproof.reference.arithmetic import Memory
 from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array, Shape, format_shape
+from clproof.reference.subgraphs import all_nodes
 from clproof.reference.undeclared import Due, dues
 
 _SHAPE = Rule(
@@ -83,7 +84,7 @@ class ThirdPartyCase(Case, tag="foreign", frozen=True):
     def of(
         cls, engine: EngineRecord, model: onnx.ModelProto, feeds: Mapping[str, Array], halves: bool
     ) -> Self:
-        ops = [node.op_type for node in model.graph.node]
+        ops = [node.op_type for node in all_nodes(model.graph.node)]
         subject = ops[0] if len(ops) == 1 else "graph"
         return cls(engine, subject, np.zeros(0), {}, halves).holding(model, feeds)
 

@@ -1,14 +1,15 @@
 """The allowed outputs of a whole graph. Intervals pass from op to op, until they say nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clproof.reference.dtypes import output_dtypes
-from clproof.reference.graph import Graph, Node
+from clproof.reference.graph import Body, Graph, Node
 from clproof.reference.interval import Interval, Values, ideal, is_open
 from clproof.reference.ops import OPS
+from clproof.reference.ops.control_flow import branch_taken
 from clproof.reference.oracle import Comparison, compare
 from clproof.reference.shapes import Array, DType
 from clproof.reference.undeclared.choices import left_open, shape_is_open
@@ -51,30 +52,37 @@ def dues(
 ) -> dict[str, Due]:
     """With `halves`, floats too may be stored and computed as halves.
 
-    An output of which not even the shape is certain is left out.
+    An output of which not even the shape is certain is left out, as is what follows from a loop.
     """
     given = {**graph.constants, **feeds}
     known = {name: Due(x, np.zeros(x.shape, bool), x.dtype) for name, x in given.items()}
-    last_reader = {name: node for node in graph.nodes for name in node.inputs}
-    terms = _longest_sum(graph, given) if len(graph.nodes) > 1 else None
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
+    several = len(graph.nodes) > 1 or any(node.bodies for node in graph.nodes)
+    terms = _longest_sum(graph.nodes, given) if several else None
+
+    def through(body: Graph | Body, known: dict[str, Due]) -> list[Due | None]:
+        last_reader = {name: node for node in body.nodes for name in node.inputs}
+        for node in body.nodes:
             inputs = [known.get(name) for name in node.inputs]
-            if OPS[node.op].nests:
-                pass
-            elif all(x or not name for name, x in zip(node.inputs, inputs, strict=True)):
+            if node.op == "If" and (condition := inputs[0]) and _is_certain(condition):
+                branch = node.attributes[branch_taken(ideal(condition.values) > 0)]
+                results = zip(node.outputs, through(branch, dict(known)), strict=True)
+                known |= {name: y for name, y in results if name and y}
+            elif not node.bodies and all(x in known for x in filter(None, node.inputs)):
                 known |= _of_node(node, inputs, halves, rounds_to_nearest, terms)
             for name in node.inputs:
-                if last_reader[name] is node and name not in graph.outputs:
+                if last_reader[name] is node and name not in body.outputs:
                     known.pop(name, None)
-    return {name: known[name] for name in graph.outputs if name in known}
+        return [known.get(name) for name in body.outputs]
+
+    with np.errstate(all="ignore"):
+        return {name: y for name, y in zip(graph.outputs, through(graph, known), strict=True) if y}
 
 
-def _longest_sum(graph: Graph, given: Mapping[str, Array]) -> int:
-    weights = (given.get(node.inputs[1]) for node in graph.nodes if node.op in _PRODUCTS)
-    return max(
-        (w.size // max(min(w.shape[:2], default=1), 1) for w in weights if w is not None), default=0
-    )
+def _longest_sum(nodes: Sequence[Node], given: Mapping[str, Array]) -> int:
+    weights = (given.get(node.inputs[1]) for node in nodes if node.op in _PRODUCTS)
+    own = (w.size // max(min(w.shape[:2], default=1), 1) for w in weights if w is not None)
+    inner = (_longest_sum(body.nodes, given) for node in nodes for body in node.bodies.values())
+    return max((*own, *inner), default=0)
 
 
 def _of_node(
