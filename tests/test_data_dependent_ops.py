@@ -46,10 +46,13 @@ def test_later_nodes_see_the_true_length_and_the_counting_plans_are_reused(monke
     assert starts.count(0) == 1
 
 
-def _broken_rules(case):
+def _judged(case):
     runtime = Runtime()
-    observed = case.execute(Rig(runtime, lambda step: None))
-    return {v.rule.name for v in case.judge(observed, runtime.device).violations}
+    return case.judge(case.execute(Rig(runtime, lambda step: None)), runtime.device)
+
+
+def _broken_rules(case):
+    return {violation.rule.name for violation in _judged(case).violations}
 
 
 def test_a_wrong_count_is_a_finding(tmp_path, monkeypatch):
@@ -101,7 +104,9 @@ def test_without_a_seed_each_run_draws_anew_and_only_the_range_is_judged(tmp_pat
     model, feeds = call("RandomUniformLike", x := np.zeros(64, np.float32))
     with Session(model, fallback=False) as session:
         assert (session.run(feeds)["y0"] != session.run(feeds)["y0"]).any()
-    assert _broken_rules(case := OpCase("RandomUniformLike", 22, [Input(x)])) == set()
+    for op in ("RandomNormalLike", "Bernoulli", "RandomUniformLike"):
+        judged = _judged(case := OpCase(op, 22, [Input(x)]))
+        assert (judged.violations, judged.judged, judged.share) == ([], 64, 0)
     kernels = plant(tmp_path, "random_numbers", "* span + low", "* span - 0.9f")
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(kernels))
     assert _broken_rules(case) == {"wrong-value"}

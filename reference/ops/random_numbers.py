@@ -57,6 +57,11 @@ def _fractions(shape: Shape, seed: float | None, arithmetic: Arithmetic | None) 
     return [replace(u, low=low, high=high) if seed is None else u for u in exact]
 
 
+def _without_share(y: Values, seed: float | None) -> Values:
+    """Where in its range a number of an unknown key lies says nothing of a device's accuracy."""
+    return replace(y, rounding=np.inf) if seed is None and isinstance(y, Interval) else y
+
+
 def drawn_shape(like: Shape, dims: Sequence[int] | None) -> Shape:
     return limited(like if dims is None else tuple(dims))
 
@@ -73,7 +78,7 @@ def random_normal_like(
 ) -> Values:
     """By the method of Box and Muller."""
     u, v = _fractions(drawn_shape(x.shape, dims), seed, arithmetic)
-    return np.sqrt(-2 * np.log(u)) * np.cos(2 * pi * v) * scale + mean
+    return _without_share(np.sqrt(-2 * np.log(u)) * np.cos(2 * pi * v) * scale + mean, seed)
 
 
 def random_uniform_like(
@@ -87,7 +92,7 @@ def random_uniform_like(
     dtype: int | None = None,
 ) -> Values:
     u, _ = _fractions(drawn_shape(x.shape, dims), seed, arithmetic)
-    return u * (high - low) + low
+    return _without_share(u * (high - low) + low, seed)
 
 
 def bernoulli(
