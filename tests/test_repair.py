@@ -1,5 +1,7 @@
 """`clproof repair`."""
 
+import os
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -155,7 +157,7 @@ def test_an_audio_front_end_is_repaired_for_silence_too(tmp_path):
 
 
 def _request(model, to):
-    return Request(InputRequest(model), to, 0.01, True, "bundled", "", 60)
+    return Request(InputRequest(model), to, 0.01, True, os.environ["CLPROOF_DEVICE"], "", 60)
 
 
 def test_nothing_is_written_if_nothing_can_be_in_halves(tmp_path, capsys):
