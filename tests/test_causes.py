@@ -1,18 +1,24 @@
 """Findings share a cause on evidence, and never because they look alike."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from clproof.harness.cases.math.builtin import BuiltinCase
 from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.core.breadcrumbs import Breadcrumbs
+from clproof.harness.core.case import Signature
+from clproof.harness.core.outcome import HANG, Failure, Outcome
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.causes import causes
 from clproof.harness.results.placing import Placing, grouped
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import inquiry
+from clproof.harness.triage.cures import Cures
 from clproof.harness.triage.leads import Lead, Leads
-from clproof.harness.triage.placing import missing_check
+from clproof.harness.triage.placing import Placed, missing_check, place
 from faults import Fault, layer
 from records import failing, run_of
 
@@ -107,6 +113,21 @@ def test_workers_share_their_leads(tmp_path):
     assert other.standing_for(Placing(("exp",)), probe=False) == lead
     assert not other.standing_for(call("exp"), probe=True)
     assert not other.standing_for(Placing(("log",)), probe=False)
+
+
+def test_a_finding_whose_tries_got_no_answer_says_so():
+    def failure(rule):
+        return Failure(Signature("Exp", "fp32", rule), "", "", "driver", True, Breadcrumbs(), "")
+
+    def placed(rule):
+        tried = failure(rule)
+        outcome = Outcome(Breadcrumbs(), failures={tried.signature: tried})
+        confirmed, result = Confirmed((op("Exp", [1]),), failure("SIGSEGV"), "", 5, 5), Placed()
+        place(result, confirmed, Cures(confirmed, SimpleNamespace(run=lambda *_: outcome), 99), ())
+        return result.rows
+
+    assert placed(HANG.name) == [("Workarounds", "3 of the tries took too long")]
+    assert placed("SIGABRT") == []
 
 
 def op(name, *values):

@@ -105,10 +105,10 @@ class Cures:
         return self._within(some[:half]) or self._within(some[half:])
 
     def _is_unmoved(self, outcome: Outcome) -> bool:
-        """A crash or an error looks the same whatever leads to it, and a wrong result does not."""
+        """A crash looks the same whatever leads to it, and a wrong result does not."""
         before = self._outcomes[()].failures[self._signature]
         now = outcome.failures.get(self._signature)
-        return now is not None and not (now.fatal or now.error) and now.detail == before.detail
+        return now is not None and not now.fatal and now.detail == before.detail
 
     def _with(self, cure: Cure) -> Outcome:
         if cure not in self._outcomes:
