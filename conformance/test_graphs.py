@@ -7,7 +7,7 @@ from clproof.conformance.strategies.control_flow import control_flow_cases
 from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
 from clproof.conformance.strategies.simulated import simulated
-from clproof.engine.memory.storage import LAYOUTS, NATIVE, PRECISIONS, Layout, Precision
+from clproof.engine.memory.storage import LAYOUTS, PRECISIONS, Layout, Precision
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import skip_if_unsupported
 
@@ -31,7 +31,7 @@ def test_control_flow(prover: Prover, precision: Precision, layout: Layout) -> N
 @pytest.mark.own_engine
 @pytest.mark.parametrize(
     ("op", "precision", "layout"),
-    [(op, *variant) for op in HEADS for variant in variants(op) if variant[0] != NATIVE],
+    [(op, *variant) for op in HEADS for variant in variants(op)],
 )
 def test_epilogue(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_unsupported(prover, precision, layout)

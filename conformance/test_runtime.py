@@ -12,7 +12,7 @@ from clproof.conformance.strategies.past_16_bits import far_stride
 from clproof.conformance.strategies.simulated import simulated
 from clproof.engine.devices.profiles import SHIPPED
 from clproof.engine.launch.variants import VARIANTS
-from clproof.engine.memory.storage import NATIVE, PRECISIONS, Layout, Precision
+from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.variant import VariantCase
@@ -121,7 +121,7 @@ def test_variant(prover: Prover, variant: str) -> None:
     for op, precision, layout in kinds:
         prover.search(_in_variant(variant, op, precision, layout), examples)
     for op, precision, layout in kinds:
-        if op in _HEADS_WITH.get(knob, ()) and precision != NATIVE:
+        if op in _HEADS_WITH.get(knob, ()):
             prover.search(_in_variant(variant, op, precision, layout, fused=True), 4)
 
 

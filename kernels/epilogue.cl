@@ -1,5 +1,26 @@
 // The elementwise ops that are fused into the kernel before them. They come as a table, which
 // engine/launch/epilogue.py writes, so that one build serves every chain.
+// With HALF_EPILOGUE, the kernel's result and the table's numbers are rounded to native halves, and
+// the ops compute in those.
+
+#include "wide.cl"
+
+#if defined(HALF_EPILOGUE) && defined(NATIVE_HALF)
+#define from_floats JOIN(JOIN(convert_half, WIDTH), _rte)
+#else
+#define from_floats(values) (values)
+#endif
+
+#if defined(HALF_EPILOGUE) && defined(NATIVE_HALF) && !defined(HALF_ARITHMETIC)
+// The kernel sums in floats. Its types stand for halves until the end of this file.
+#define Wide JOIN(half, WIDTH)
+#define Scalar half
+#define from_kernel from_floats
+#define to_kernel JOIN(convert_float, WIDTH)
+#else
+#define from_kernel(values) (values)
+#define to_kernel(values) (values)
+#endif
 
 #include "formulas.cl"
 
@@ -13,7 +34,8 @@
 #define EPILOGUE_ARGUMENTS , program, numbers, tensor, length_of_program
 // With `across`, the values belong to the channels from `channel` on; without, to that one. They
 // are `count` elements of the output from `at` on, where `tensor` has their partners.
-#define finished(value, channel, across, at, count) epilogue(value, channel, across, at, count EPILOGUE_ARGUMENTS)
+#define finished(value, channel, across, at, count) \
+    to_kernel(epilogue(from_kernel(value), channel, across, at, count EPILOGUE_ARGUMENTS))
 
 enum { KEEP, ADD, SUBTRACT, MULTIPLY, DIVIDE, AT_LEAST, AT_MOST, LEAK, SIGMOID, TANH, ERF, HARD_SWISH };
 enum { ITSELF, KEPT, NUMBER, BY_CHANNEL, TENSOR };
@@ -25,12 +47,12 @@ INLINE Wide epilogue(Wide value, int channel, int across, int at, int count EPIL
     for (int i = 0; i < length_of_program; i++) {
         int4 step = program[i];
         Wide other = step.y == KEPT ? kept : value;
-        if (step.y == NUMBER) other = (Wide)(numbers[step.z]);
+        if (step.y == NUMBER) other = (Wide)((Scalar)numbers[step.z]);
         if (step.y == BY_CHANNEL) {
             global const float *own = numbers + step.z + channel;
-            other = across ? from_lanes(own) : (Wide)(*own);
+            other = across ? from_floats(from_lanes(own)) : (Wide)((Scalar)*own);
         }
-        if (step.y == TENSOR) other = load_up_to(tensor, at, count);
+        if (step.y == TENSOR) other = from_kernel(load_up_to(tensor, at, count));
         Wide a = step.w ? other : value, b = step.w ? value : other;
         switch (step.x) {
             case KEEP: kept = a; break;
@@ -50,3 +72,6 @@ INLINE Wide epilogue(Wide value, int channel, int across, int at, int count EPIL
     return value;
 }
 #endif
+
+#undef Wide
+#undef Scalar

@@ -1,6 +1,5 @@
 // What the activations share with the epilogue. Each follows its lines in reference/ops.
-
-#include "wide.cl"
+// They compute in Wide and Scalar, which the including file defines.
 
 #define ALL(number) ((Wide)((Scalar)(number)))
 #define ZERO ALL(0)

@@ -1,4 +1,5 @@
 #include "common.cl"
+#include "wide.cl"
 #include "formulas.cl"
 #include "image.cl"
 

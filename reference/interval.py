@@ -106,6 +106,9 @@ class Interval(NDArrayOperatorsMixin):
             low, high = round_nearest(self.low, dtype), round_nearest(self.high, dtype)
         else:
             low, high = round_down(self.low, dtype), round_up(self.high, dtype)
+        if self.arithmetic.half:
+            # cl_khr_fp16 lets a device compute in float, with half as a format for storage only.
+            low, high = np.minimum(low, round_down(self.low)), np.maximum(high, round_up(self.high))
         return self._rounded_to(np.minimum(self.low, low), np.maximum(self.high, high)).flushed()
 
     def _rounded_to(self, low: Array, high: Array) -> Interval:
@@ -234,7 +237,11 @@ def where(condition: Values, chosen: Values, otherwise: Values) -> Values:
 
 
 def as_interval(value: Values, arithmetic: Arithmetic) -> Interval:
-    """A constant in a formula reaches the kernel as the nearest number of its type."""
+    """A constant in a formula reaches the kernel as the nearest number of its type.
+
+    So does a float in a formula of halves, which is one whose first interval is of halves.
+    """
     if isinstance(value, Interval):
-        return value
+        narrows = arithmetic.half and not value.arithmetic.half
+        return replace(value, arithmetic=arithmetic).rounded() if narrows else value
     return Interval.exactly(np.asarray(value), arithmetic).rounded()

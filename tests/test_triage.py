@@ -186,6 +186,8 @@ def test_a_fault_in_native_halves_alone(triaged, tmp_path, whose, verdict):
 def test_a_formula_in_halves_is_more_than_a_built_in(op, plain):
     steps = building("", "-DNATIVE_HALF=1 -DHALF_ARITHMETIC=1")
     assert halves.differ_only_in_built_ins(steps, op) == plain
+    fused = building("", "-DNATIVE_HALF=1 -DHALF_EPILOGUE=1")
+    assert not halves.differ_only_in_built_ins(fused, op)
     assert all(OPS[name].native for name in halves.ONE_OPERATION)
 
 

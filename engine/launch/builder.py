@@ -114,18 +114,20 @@ class Builder:
         """A builder whose kernels end in kernels/epilogue.cl, if the next nodes allow it.
 
         Only a kernel that writes a buffer `in_order` can read another tensor beside it. A kernel
-        that is slow to build should `always` have an epilogue, if an empty one.
+        that is slow to build should `always` have an epilogue, if an empty one. An empty one is
+        never in halves, so that an op by itself does not rest on the device's half arithmetic.
         """
         beside = in_order and not y.slot.image
         epilogue = self.chain and self.chain.take(y.shape, y.storage, channel_axis, beside)
         if not (epilogue or always):
             return self
+        builder = self.defining("HALF_EPILOGUE") if epilogue and self.precision == NATIVE else self
         epilogue = epilogue or Epilogue()
         program = self.constant(epilogue.program or [0] * 4)
         numbers = self.constant(epilogue.numbers, np.float32)
         tensor = self.fetch(epilogue.tensor) if epilogue.tensor and self.fetch else numbers
         trailing = program, numbers, tensor, len(epilogue.program)
-        return replace(self.defining("FUSED"), trailing=trailing)
+        return replace(builder.defining("FUSED"), trailing=trailing)
 
     def storage(self, dtype: DType) -> DType:
         return storage_type(dtype, self.precision)

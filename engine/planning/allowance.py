@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from clproof.engine.devices.device import Device
+from clproof.engine.launch.epilogue import HEADS
 from clproof.engine.memory.storage import HALF, NATIVE, as_stored, storage_type
 from clproof.reference.arithmetic import IMAGE_MEMORY, Arithmetic, Memory, buffer_memory
 from clproof.reference.evaluation import compute
 from clproof.reference.graph import Node
-from clproof.reference.interval import Interval, Values
+from clproof.reference.interval import Interval, Values, as_interval
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import Array
 
@@ -43,14 +44,24 @@ class Allowance:
     def results(
         self, nodes: Sequence[Node], inputs: Mapping[str, Array], via_images: Collection[str]
     ) -> dict[str, Values]:
-        """The last node's results before they are stored. Nothing is stored between the nodes."""
+        """The last node's results before they are stored. Nothing is stored between the nodes.
+
+        An epilogue in halves takes its kernel's result as a half. What it makes of `wide` inputs
+        alone, such as a batch normalisation's factor, comes from the host in float.
+        """
         first = stored_inputs(nodes[0], inputs, self.precision)
         arithmetic, dtype = self._arithmetic(nodes[0], first), getattr(first[0], "dtype", None)
+        halves = self.precision == NATIVE and nodes[0].op in HEADS and self.device.half_arithmetic
         values: dict[str, Values] = dict(inputs)
-        for node in nodes:
+        for position, node in enumerate(nodes):
+            if halves and position == 1:
+                arithmetic, head = halves, nodes[0].outputs[0]
+                values[head] = as_interval(values[head], halves)
             operands = stored_inputs(node, values, self.precision)
             for i, (name, x) in enumerate(zip(node.inputs, operands, strict=True)):
-                if name and name in via_images and i not in OPS[node.op].static:
+                if halves and position and i in OPS[node.op].wide:
+                    operands[i] = Interval.load(x, self.device.arithmetic)
+                elif name and name in via_images and i not in OPS[node.op].static:
                     operands[i] = Interval.load(x, arithmetic, IMAGE_MEMORY)
             results = compute(node, operands, arithmetic, self.memory(image=False), dtype)
             values |= zip(node.outputs, results, strict=False)

@@ -19,11 +19,6 @@ class Options:
     converts_on_device: bool = True
     """Whether kernels, and not the host, turn inputs into halves and outputs back."""
 
-    @property
-    def fuses(self) -> bool:
-        """An epilogue computes in float, so `fp16-native` has none."""
-        return self.fusion and self.precision != NATIVE
-
     def check_claims(self, device: Device) -> None:
         if self.precision == NATIVE and not device.half_arithmetic:
             raise DeviceLimitError(f"{NATIVE} needs cl_khr_fp16, which the device lacks")

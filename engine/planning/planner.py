@@ -13,7 +13,7 @@ from clproof.engine.launch.images import NotForImages, as_buffer, as_image, requ
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.launch.variants import Work
 from clproof.engine.memory.allocator import Slot
-from clproof.engine.memory.storage import FLOAT, HALF, storage_type
+from clproof.engine.memory.storage import FLOAT, HALF, NATIVE, storage_type
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.ops.image import IMAGE_OPS
 from clproof.engine.planning.jumps import Jump, Role
@@ -156,7 +156,7 @@ class _Planner:
         return Group(Placement((node,), "host", ON_SHAPES), {}, dict(outputs), [])
 
     def _layer_norm(self, first: Node, dtype: DType) -> Group | None:
-        if first.op != SPELLING[0] or not self._options.fuses:
+        if first.op != SPELLING[0] or not self._options.fusion:
             return None
         end, constants = self._stage.stop + len(SPELLING), self._graph.constants
         nodes = self._graph.nodes[self._stage.stop : end]
@@ -205,7 +205,8 @@ class _Planner:
                 sources.setdefault(name, self._graph.constants[name])
         from_images = [n for n, x in sources.items() if isinstance(x, Operand) and x.slot.image]
         via_images = frozenset([*node.inputs[:imaged], *from_images])
-        placement = Placement(nodes, where, why, _kernels(steps[first:]), via_images)
+        kernels, halves = _kernels(steps[first:]), builder.precision == NATIVE and len(nodes) > 1
+        placement = Placement(nodes, where, why, kernels, via_images, half_epilogue=halves)
         return Group(placement, sources, {n: y for n, (y, _) in made.items()}, steps[first:])
 
     def _work(self, node: Node, chain: Chain | None, where: str) -> Work:
@@ -227,7 +228,7 @@ class _Planner:
 
     def _chain(self, node: Node, dtype: DType) -> Chain | None:
         links = self._schedule.links.get(node)
-        if not links or node.op not in HEADS or not self._options.fuses:
+        if not links or node.op not in HEADS or not self._options.fusion:
             return None
         forced = [i for i, link in enumerate(links) if link.name in self._options.on_host]
         links = links[: min(forced, default=len(links))]

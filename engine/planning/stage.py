@@ -24,6 +24,8 @@ class Placement:
     """The inputs that were in an image at some point."""
     enters: str = ""
     """For a jump, the attribute that holds the body which runs next, if one does."""
+    half_epilogue: bool = False
+    """Whether the values between the nodes are halves too."""
 
     def __str__(self) -> str:
         if not self.nodes:

@@ -103,7 +103,7 @@ class GraphCase(Case, tag="graph", frozen=True):
             expect_steps(tracer, run.snapshots, Allowance(device, self.precision))
 
     def variants(self, device: Device) -> dict[str, Case]:
-        unfused = {"Without fusion": replace(self, fusion=False)} if self.options.fuses else {}
+        unfused = {"Without fusion": replace(self, fusion=False)} if self.fusion else {}
         return in_other_ways(self, device, images=True) | unfused
 
     def unguarded(self) -> Case:
@@ -116,7 +116,7 @@ class GraphCase(Case, tag="graph", frozen=True):
 
     def describe(self) -> str:
         graph = self.model().graph
-        how = ["with fusion" if self.options.fuses else "without fusion"]
+        how = ["with fusion" if self.fusion else "without fusion"]
         how.append(f"with {self.guarding} guarding" if self.guarding else "with memory reused")
         lines = [f"a graph in {self.precision}, layout {self.layout}, {', '.join(how)}"]
         shown = {t.name: f"constant {format_shape(tuple(t.dims))}" for t in graph.initializer}

@@ -63,6 +63,8 @@ class Shadow:
             stored += [
                 (f"its constant {name!r}", name) for name in narrow if name in self._constant
             ]
+        if snapshot.placement.half_epilogue:
+            stored += [(f"the result of {node}", node.outputs[0]) for node in nodes[:-1]]
         wide = OPS[nodes[-1].op].wide_outputs
         stored += [
             ("its result", y) for i, y in enumerate(nodes[-1].outputs) if y and i not in wide

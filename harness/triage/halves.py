@@ -11,6 +11,7 @@ from clproof.engine.opencl.trace import Step
 from clproof.kernels import OVERLAY_VARIABLE
 
 _NATIVE, _ARITHMETIC = "-DNATIVE_HALF=1", "-DHALF_ARITHMETIC=1"
+_EPILOGUE = "-DHALF_EPILOGUE=1"
 # Each is one operator or built-in, or only selects. A longer formula may fail in halves alone.
 ONE_OPERATION = {"Add", "Div", "Mul", "Neg", "Pow", "Reciprocal", "Sub"}
 ONE_OPERATION |= {"Abs", "Ceil", "Erf", "Exp", "Expm1", "Floor", "Log", "Log1p", "Round", "Sqrt"}
@@ -28,8 +29,10 @@ def without_native_halves(steps: Sequence[Step]) -> list[Step] | None:
 
 def differ_only_in_built_ins(steps: Sequence[Step], op: str) -> bool:
     """Whether halves add no more to `op`'s kernel than a probe of the math suite has."""
-    computes = any(_ARITHMETIC in _options(step) for step in steps)
-    return not os.environ.get(OVERLAY_VARIABLE) and (op in ONE_OPERATION or not computes)
+    options = {option for step in steps for option in _options(step)}
+    if _EPILOGUE in options or os.environ.get(OVERLAY_VARIABLE):
+        return False
+    return op in ONE_OPERATION or _ARITHMETIC not in options
 
 
 def _options(step: Step) -> list[str]:
@@ -41,5 +44,5 @@ def _stored_only(step: Step) -> Step:
         return step.changed(half=0)
     if step.name != "clBuildProgram":
         return step
-    kept = (option for option in _options(step) if option not in (_NATIVE, _ARITHMETIC))
+    kept = (option for option in _options(step) if option not in (_NATIVE, _ARITHMETIC, _EPILOGUE))
     return step.changed(options=" ".join(kept))
