@@ -139,7 +139,7 @@ _OPS = """\
 
 <!-- Written by docs/generate.py. -->
 
-These {count} ONNX ops run on the device, from opset 7 on. Each cell names the layouts in which the
+These {count} ops run on the device, from opset 7 on. Each cell names the layouts in which the
 op has a kernel. In `fp16-native`, *half* marks the ops that also compute in halves; the others
 carry halves to and from float with the device's own type. The last column lists the first input's
 types that the `ops` suite draws besides float and half.
@@ -151,6 +151,7 @@ types that the `ops` suite draws besides float and half.
 {on_shapes} are answered when a plan is made.
 [If, Loop and Scan](library.md#branches-and-loops) run their bodies on the device.
 {rewritten} become ops of the table.
+MatMulNBits is [one of onnxruntime's ops](models.md#onnxruntimes-ops), and the rest are ONNX's.
 
 The data decides how much {counted} give. The device
 counts it, the plan ends there, and the next one is made for that length. A random op with a `seed`

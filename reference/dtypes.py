@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
 
-from onnx import TensorProto, defs
+from onnx import TensorProto
 
 from clproof.reference.element_types import DTYPES
 from clproof.reference.errors import UnsupportedError, require
 from clproof.reference.graph import Node
 from clproof.reference.ops import OPS
+from clproof.reference.schemas import schema_of
 from clproof.reference.shapes import DType
 
 _BY_ONNX_NAME = {
@@ -29,7 +30,7 @@ def output_dtypes(node: Node, inputs: Sequence[DType | None]) -> tuple[DType, ..
 def _output_dtypes(
     op: str, version: int, inputs: tuple[DType | None, ...], outputs: int
 ) -> tuple[DType, ...]:
-    schema = defs.get_schema(op, version)
+    schema = schema_of(op, version)
     choices = {rule.type_param_str: rule.allowed_type_strs for rule in schema.type_constraints}
 
     def allowed(variable: str) -> list[DType]:

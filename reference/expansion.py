@@ -7,8 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 import onnx
 from onnx import checker, defs, inliner, shape_inference
 
+from clproof.reference.contrib import converters
 from clproof.reference.errors import ModelError, UnsupportedError
 from clproof.reference.ops import OPS
+from clproof.reference.schemas import MICROSOFT, domain_of
 from clproof.reference.subgraphs import all_nodes, in_order, subgraphs
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -16,6 +18,10 @@ _MAX_NESTING = 8
 # What the model's own functions may add to it. Thirty that each call the last twice add a billion.
 _MAX_NODES, _MAX_BYTES = 100_000, 1 << 29
 _LACKS = "clproof does not implement these ops: "
+_LESS_OPTIMISED = (
+    ". onnxruntime has laid this model out for one processor: "
+    "optimise the original at the level ORT_ENABLE_EXTENDED instead"
+)
 
 
 def expanded(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -24,7 +30,8 @@ def expanded(model: onnx.ModelProto) -> onnx.ModelProto:
     if unknown and model.functions:
         _require_bounded(model)
     if missing := _missing(model):
-        raise UnsupportedError(f"{_LACKS}{_listed(missing)}")
+        for_one_processor = any(domain == f"{MICROSOFT}.nchwc" for domain, _ in missing)
+        raise UnsupportedError(f"{_LACKS}{_listed(missing)}{_LESS_OPTIMISED * for_one_processor}")
     for _ in range(_MAX_NESTING):
         model = in_order(model)
         if not unknown:
@@ -116,7 +123,9 @@ def _missing(model: onnx.ModelProto) -> set[tuple[str, str]]:
 
 
 def _is_known(domain: str, op: str) -> bool:
-    return domain in DEFAULT_DOMAINS and (op in OPS or op == "Constant")
+    domain = "" if domain in DEFAULT_DOMAINS else domain
+    is_onnx = not (domain or domain_of(op)) and (op in OPS or op == "Constant")
+    return is_onnx or (domain, op) in converters()
 
 
 def _has_definition(domain: str, op: str, opset: int) -> bool:

@@ -1,6 +1,7 @@
 """Read an ONNX model into a `Graph`, checking it and normalising old opsets once."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -11,11 +12,14 @@ import numpy as np
 import onnx
 from onnx import checker, defs, helper, numpy_helper, shape_inference
 
+from clproof.reference.contrib import converter_for
+from clproof.reference.contrib.converter import OPSET, Writer
 from clproof.reference.errors import ModelError, UnsupportedError, require
 from clproof.reference.expansion import DEFAULT_DOMAINS, expanded, refuse_other_domains
 from clproof.reference.files import read_file
 from clproof.reference.graph import Body, Graph, InputType, Node
 from clproof.reference.ops import OPS
+from clproof.reference.schemas import domain_of, schema_of
 from clproof.reference.shapes import Array, limited
 from clproof.reference.subgraphs import all_nodes, name_of, subgraphs
 
@@ -57,8 +61,7 @@ class _Loader:
         constants |= {tensor.name: _array(tensor) for tensor in graph.initializer}
         constants |= {sparse.values.name: _dense(sparse) for sparse in graph.sparse_initializer}
         inputs, nodes = tuple(v.name for v in graph.input if v.name not in constants), []
-        for raw in graph.node:
-            node = _node(raw, self._opset)
+        for raw, node in self._nodes(graph):
             if node.op == "Constant":
                 constants[node.outputs[0]] = _constant(node)
             elif OPS[node.op].nests:
@@ -72,11 +75,34 @@ class _Loader:
         types = tuple(_input_type(y) if _has_type(y) else None for y in graph.output)
         return Body(inputs, _needed(nodes, outputs), outputs, types)
 
+    def _nodes(self, graph: onnx.GraphProto) -> Iterator[tuple[onnx.NodeProto, Node]]:
+        """Each of onnxruntime's own ops gives the nodes that it stands for."""
+        for raw in graph.node:
+            if converter := converter_for(raw, self._opset):
+                with self._writer.converting(raw.op_type, name_of(raw)):
+                    given = {attribute.name: _attribute(attribute) for attribute in raw.attribute}
+                    written = converter.nodes(self._writer, raw, given)
+                yield from ((each, _node(each, OPSET)) for each in written)
+            else:
+                yield raw, _node(raw, self._opset)
+
+    @cached_property
+    def _writer(self) -> Writer:
+        nodes = list(all_nodes(self._proto.graph.node))
+        names = [name for node in nodes for name in (*node.input, *node.output)]
+        for graph in (self._proto.graph, *(graph for node in nodes for graph in subgraphs(node))):
+            names += [each.name for each in (*graph.input, *graph.initializer, *graph.output)]
+        writer = Writer(names)
+        writer.constants, writer.only_float32 = self.constants, not self._has_other_floats
+        return writer
+
     def _normalised(self, node: Node) -> list[Node]:
         """A node of an old opset in the newest form, after any nodes that this form needs."""
         op, old = OPS[node.op], node
         with node.named_in_errors():
             node = op.upgrade(node) if op.upgrade else node
+        if node.op == "DequantizeLinear":
+            node = replace(node, inputs=tuple(map(self._writer.widened, node.inputs)))
         inputs, attributes, casts = dict(enumerate(node.inputs)), dict(node.attributes), []
         for attribute in sorted(op.moved.keys() & attributes.keys()):
             value, position = np.array(attributes.pop(attribute)), op.moved[attribute]
@@ -147,7 +173,9 @@ def _node(raw: onnx.NodeProto, opset: int) -> Node:
     checked_as = defs.onnx_opset_version() if replaced else opset
     context.opset_imports = dict.fromkeys(DEFAULT_DOMAINS, checked_as)
     try:
-        checker.check_node(_without_bodies(raw), context)
+        # It knows only ONNX's ops. A converter has checked any other.
+        if not domain_of(raw.op_type):
+            checker.check_node(_without_bodies(raw), context)
     except checker.ValidationError as error:
         raise ModelError(f"{raw.op_type} node {name!r}: {str(error).splitlines()[0]}") from None
     version, defaults = _schema(raw.op_type, opset)
@@ -168,13 +196,13 @@ def _without_bodies(raw: onnx.NodeProto) -> onnx.NodeProto:
 @cache
 def _schema(op: str, opset: int) -> tuple[int, dict[str, Any]]:
     """The version of `op` in `opset`, and its attributes' defaults."""
-    version = defs.get_schema(op, opset).since_version
+    version = schema_of(op, opset).since_version
     if opset < OLDEST_OPSET and version != _schema(op, OLDEST_OPSET)[0]:
         raise UnsupportedError(
             f"{op} of opset {opset} is too old; convert the model to opset {OLDEST_OPSET} or later"
         )
     # The newest schema supplies the defaults of attributes that came later.
-    attributes = defs.get_schema(op).attributes | defs.get_schema(op, opset).attributes
+    attributes = schema_of(op).attributes | schema_of(op, opset).attributes
     return version, {
         name: _attribute(attribute.default_value)
         for name, attribute in attributes.items()

@@ -95,7 +95,8 @@ def _ops_of(cases):
 @pytest.mark.xdist_group("node-cases")
 def test_the_reference_agrees_with_onnx_on_every_op():
     passed = _run_all(_cases(f"{_USUAL_TYPES} {_OTHER_TYPES}"), evaluate)
-    assert {op for op in OPS if not OPS[op].varies} - _ops_of(passed) <= {"GlobalLpPool"}
+    without_cases = {"GlobalLpPool", "MatMulNBits"}
+    assert {op for op in OPS if not OPS[op].varies} - _ops_of(passed) <= without_cases
 
 
 @pytest.mark.xdist_group("node-cases")

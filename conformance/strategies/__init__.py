@@ -16,10 +16,11 @@ from clproof.harness.cases.in_images import InImagesCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.reference.families import by_family
 from clproof.reference.loading import default_attributes
+from clproof.reference.schemas import domain_of
 
 # An older onnx package lacks the newest ops, and no model of its can hold them.
 STRATEGIES: dict[str, OpStrategy] = {
-    op: each for _, op, each in by_family(__name__, "STRATEGIES") if defs.has(op)
+    op: each for _, op, each in by_family(__name__, "STRATEGIES") if defs.has(op) or domain_of(op)
 }
 
 

@@ -3,19 +3,19 @@
 import numpy as np
 from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
-from onnx import defs
 
 from clproof.conformance.strategies.choices import Choices
 from clproof.harness.cases.invalid import BadShapeCase
 from clproof.harness.cases.op import OpCase
 from clproof.reference import ModelError, evaluate
 from clproof.reference.ops import OPS
+from clproof.reference.schemas import schema_of
 from clproof.reference.shapes import Shape
 
 
 def can_misfit(op: str) -> bool:
     """Gather and CastLike take any two shapes."""
-    several = defs.get_schema(op).max_input - len(OPS[op].static) > 1
+    several = schema_of(op).max_input - len(OPS[op].static) > 1
     return several and op not in ("CastLike", "Gather")
 
 

@@ -36,6 +36,7 @@ from clproof.reference.interval import Values, is_open
 from clproof.reference.loading import load
 from clproof.reference.ops import OPS
 from clproof.reference.oracle import compare
+from clproof.reference.schemas import domain_of
 from clproof.reference.shapes import Array, format_shape
 
 _GUARDING = {
@@ -84,7 +85,7 @@ class OpCase(Case, tag="op", frozen=True):
     def model(self) -> onnx.ModelProto:
         names = [f"x{i}" if given else "" for i, given in enumerate(self.inputs)]
         outputs = [f"y{i}" for i in range(self.outputs)]
-        node = helper.make_node(self.op, names, outputs, self.op)
+        node = helper.make_node(self.op, names, outputs, self.op, domain=domain_of(self.op) or None)
         node.attribute.extend(_attribute(*item) for item in self.attributes.items())
         graph = helper.make_graph(
             [node],
@@ -95,6 +96,7 @@ class OpCase(Case, tag="op", frozen=True):
         )
         opsets = [helper.make_opsetid("", self.opset)]
         ir_version = max(helper.find_min_ir_version_for(opsets), 4)
+        opsets += [helper.make_opsetid(node.domain, 1)] if node.domain else []
         return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
 
     def feeds(self) -> dict[str, Array]:

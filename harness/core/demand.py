@@ -19,7 +19,7 @@ _MAX_ELEMENTS_OF_A_SHAPE = 16
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "QLinearConv": 3}
 # A read of an image feeds 16 multiply-adds of the timed convolution, but 4 or 1 of these.
 _DEPTHWISE_COST, _GROUPED_COST = 4, 16
-_GEMMS = ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")
+_GEMMS = ("Gemm", "MatMul", "MatMulInteger", "MatMulNBits", "QLinearMatMul")
 # What a pool's result costs, and each element that it reads, in multiply-adds of a convolution.
 _POOLS = {
     **dict.fromkeys(("AveragePool", "MaxPool"), (0, 16)),
@@ -40,6 +40,12 @@ class Demand:
 def demand_of(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> Demand:
     """Of running a valid model and judging it node by node. `model` is used up."""
     shapes = _shapes(model, feeds)
+    for node in model.graph.node:
+        if node.op_type == "MatMulNBits":
+            # ONNX cannot infer this result, and the reference unpacks the weights.
+            given = {each.name: each.i for each in node.attribute}
+            shapes[node.input[1]] = (given["K"], given["N"])
+            shapes[node.output[0]] = (*shapes.get(node.input[0], ())[:-1], given["N"])
     sizes = {name: prod(shape) for name, shape in shapes.items()}
     judging = (
         _BYTES_AN_OPERAND * sum(sizes.get(name, 0) for name in node.input)

@@ -5,9 +5,10 @@ from itertools import zip_longest
 
 import numpy as np
 import onnx
-from onnx import defs, helper
+from onnx import helper
 
 from clproof.harness.engines.preparing import Feeds, constants_of, opset_of
+from clproof.reference.schemas import schema_of
 from clproof.reference.shapes import Array
 
 # Longer tensors of whole numbers are data, and not axes, pads or a shape.
@@ -19,7 +20,7 @@ def features(model: onnx.ModelProto, feeds: Feeds) -> frozenset[str]:
     opset, tensors = opset_of(model), feeds | constants_of(model)
     found = {f"opset {opset}"} | {f"an input {fact}" for x in feeds.values() for fact in _of(x)}
     for node in model.graph.node:
-        schema = defs.get_schema(node.op_type, opset)
+        schema = schema_of(node.op_type, opset)
         facts = [f"has {len(node.output)} outputs"]
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         for name in schema.attributes:

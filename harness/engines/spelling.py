@@ -9,6 +9,7 @@ from onnx import AttributeProto, checker, defs, helper, numpy_helper, shape_infe
 
 from clproof.harness.engines.preparing import Feeds, constants_of, opset_of
 from clproof.reference import evaluate
+from clproof.reference.schemas import schema_of
 
 # Before it, many ops have other inputs, and Softmax has another meaning.
 _OLDEST_OPSET = 13
@@ -138,4 +139,4 @@ def _defaults(model: onnx.ModelProto, node: onnx.NodeProto) -> list[AttributePro
 
 
 def _schema(model: onnx.ModelProto, node: onnx.NodeProto) -> defs.OpSchema:
-    return defs.get_schema(node.op_type, opset_of(model))
+    return schema_of(node.op_type, opset_of(model))

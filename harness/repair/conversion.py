@@ -13,6 +13,7 @@ from clproof.harness.oracle.drift import HALF_MAX
 from clproof.harness.oracle.halves import Halves, Site, all_nodes, as_halves
 from clproof.harness.oracle.hazards import GUARDS, vanishes
 from clproof.reference import subgraphs
+from clproof.reference.contrib import converter_for
 from clproof.reference.expansion import DEFAULT_DOMAINS
 from clproof.reference.graph import Graph, Node
 from clproof.reference.ops import OPS, shape
@@ -125,7 +126,7 @@ class Conversion:
 
     def _positions(self, raw: onnx.NodeProto, node: Node) -> tuple[set[int], set[int]]:
         """All that have one type by the op's schema change it together."""
-        if raw.domain not in DEFAULT_DOMAINS:
+        if converter_for(raw, self._opset):
             return set(), set()
         schema, op = defs.get_schema(raw.op_type, self._opset), OPS[node.op]
         allowed = {

@@ -24,7 +24,7 @@ _HALF_FUNCTION_ULPS = 3 + 2 * log(65504)
 
 # Operands that may be scaled before they are used: a mean's 1/n, Gemm's alpha, a folded variance.
 _RESCALING = {"conv", "grid", "normalization", "quantized", "quantized_products", "standardization"}
-_RESCALING |= {"deform_conv", "detection"}
+_RESCALING |= {"deform_conv", "detection", "packed_products"}
 _RESCALED = {"AveragePool", "Gemm", "GlobalAveragePool", "Mean", "ReduceMean", "ScatterElements"}
 # Their formulas compare operands, so their errors are bounded in other ways.
 _AS_GIVEN = {"LogSoftmax", "QuantizeLinear"}
