@@ -13,7 +13,9 @@ from clproof.harness.core.case import Signature
 from clproof.harness.core.outcome import HANG, Failure, Outcome
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.causes import causes
+from clproof.harness.results.known import known_defects
 from clproof.harness.results.placing import Placing, grouped
+from clproof.harness.saved import load_cases
 from clproof.harness.search.confirm import Confirmed
 from clproof.harness.triage import inquiry
 from clproof.harness.triage.cures import Cures
@@ -128,6 +130,21 @@ def test_a_finding_whose_tries_got_no_answer_says_so():
 
     assert placed(HANG.name) == [("Workarounds", "3 of the tries took too long")]
     assert placed("SIGABRT") == []
+
+
+def test_a_kernel_whose_only_trigger_is_a_built_in_goes_with_that_built_in():
+    defect = next(d for d in known_defects() if d.name == "rusticl-abort-on-write-imageh")
+    case = load_cases(defect.folder)[-1]
+    cures = SimpleNamespace(
+        candidates=list,
+        among=lambda *_: iter(()),
+        search=lambda _: iter(()),
+        vanishes=lambda change: change(case) == case.without("write-imageh"),
+        unanswered=0,
+    )
+    crash = Failure(Signature("kernel", "launch", "SIGABRT"), "", "", "", True, Breadcrumbs(), "")
+    place(placed := Placed(), Confirmed((case,), crash, "", 5, 5), cures, ())
+    assert placed.placing.culprits == ("write_imageh",)
 
 
 def op(name, *values):

@@ -25,6 +25,8 @@ _OF_BYTES = ("wrong-bytes", "stray-write")
 _DENORMALS = "the device's claim of denormals"
 # It hides most faults of a compiler, so it tells nothing of which one this is.
 _ANY_MISCOMPILATION = "optimisation"
+# Taking these triggers out only does without a built-in.
+_BUILT_INS = {"sub-group-size": "get_sub_group_size", "write-imageh": "write_imageh"}
 
 
 @dataclass
@@ -138,7 +140,8 @@ class _Placer:
         ]
         self.placed.rows += [(f"Without its {trigger}", "passes") for trigger in needed]
         if telling := bool(set(needed) - {_ANY_MISCOMPILATION}):
-            self.placed.placing = Placing((" with ".join(needed),), self._manner)
+            culprit = " with ".join(needed)
+            self.placed.placing = Placing((_BUILT_INS.get(culprit, culprit),), self._manner)
         return telling
 
 
