@@ -23,7 +23,7 @@ from clproof.harness.run.unsupported import lack
 # For each knob: the ops of the quick profile, and those that the nightly one adds.
 _OPS_WITH = {
     "product": (["Conv", "ConvTranspose", "Gemm"], ["MatMul"]),
-    "tile": (["MatMulInteger"], ["ConvInteger", "QLinearConv", "QLinearMatMul"]),
+    "tile": (["MatMulInteger"], ["ConvInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"]),
     "width": (["Conv", "Resize", "Softmax"], []),
     "group": (["MaxPool", "Softmax"], sorted(STRATEGIES)),
 }

@@ -349,6 +349,14 @@ def _nbits(d):
     return inputs, {"K": 40, "N": 3, "block_size": 16, "accuracy_level": d.n(0, 1)}
 
 
+def _bnb4(d):
+    terms, columns = d.n(1, 40), d.n(1, 9)
+    inputs = [d.floats(2, terms), d.bytes(np.uint8, -(-terms * columns // 2))]
+    inputs.append(d.scales(-(-terms * columns // 16), typical=1))
+    sizes = {"K": terms, "N": columns, "block_size": 16}
+    return inputs, sizes | {"quant_type": d.flag()}
+
+
 def _gather_blocks(d):
     indices = d.wholes(-5, 4, *d.of((3,), (2, 3)), dtype=d.of(np.int32, np.int64))
     attributes = {"block_size": 16, "gather_axis": 0, "quantize_axis": 1}
@@ -388,6 +396,7 @@ _AGAINST_ITSELF = {
     "Gelu": (_with, {}),
     "GroupQueryAttention": (_grouped_query, {}),
     "LayerNormalization": (partial(_norm, parameters=2), {}),
+    "MatMulBnb4": (_bnb4, {}),
     "MatMulIntegerToFloat": (_integer_to_float, {}),
     "MatMulNBits": (_nbits, {}),
     "MultiHeadAttention": (_multi_head, {}),
@@ -481,3 +490,19 @@ def case_of(op, seed):
         return Case(op, inputs, attributes, control=control)
     draw, allowance = _AGAINST_ITSELF[op]
     return Case(op, *draw(Draw(seed)), **allowance)
+
+
+def damaged(op, seed):
+    """With one attribute or input that is probably wrong."""
+    case, d = case_of(op, seed), Draw(seed)
+    position = d.n(0, len(case.inputs) - 1)
+    if case.attributes and d.flag():
+        odd = d.of(None, 0, -1, 3, -7, 2**31, 2**62, 0.5, np.inf, "odd", [1], [0, -1, 2**40], [0.5])
+        case.attributes[d.of(*case.attributes)] = odd
+    elif (x := case.inputs[position]) is None:
+        case.inputs[position] = d.floats(2, 3)
+    else:
+        shapes = x.ravel(), x[None], x.ravel()[:0], x.ravel()[:1].reshape(()), x.T
+        types = x.astype(np.float32), x.astype(np.int32), x.astype(np.uint8)
+        case.inputs[position] = d.of(None if position else x, *shapes, *types)
+    return case

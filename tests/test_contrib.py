@@ -1,13 +1,14 @@
 """onnxruntime's own ops: their expansions against onnxruntime, and what is refused."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from contrib_cases import DOMAINS, OPS, Case, case_of, session_of
+from contrib_cases import DOMAINS, OPS, Case, case_of, damaged, session_of
 from onnx import TensorProto, helper
 
 from clproof.engine import Session
@@ -199,3 +200,10 @@ def test_what_is_not_implemented_is_refused_by_name(case, told):
 def test_a_bad_node_is_named(case, told):
     with pytest.raises(ModelError, match=f"{case.op} node 'n': .*{told}"):
         results_of(case)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_a_damaged_node_runs_or_is_refused(op):
+    for seed in range(8):
+        with suppress(ModelError):
+            results_of(damaged(op, seed))

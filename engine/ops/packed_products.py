@@ -25,7 +25,8 @@ def matmul_nbits(
     **sizes: int,
 ) -> Operand:
     kind = _MID_RANGE if not zeros else _PACKED if zeros.storage == UINT8 else _FLOATS
-    shapes = (a.shape, b.shape, scales.shape, zeros and zeros.shape, bias and bias.shape)
+    zeros_shape, bias_shape = (x.shape if x else None for x in (zeros, bias))
+    shapes = a.shape, b.shape, scales.shape, zeros_shape, bias_shape
     y = builder.output(nbits_shape(*shapes, packed_zeros=kind == _PACKED, **sizes), a.storage)
     if not y.size:
         return y

@@ -1,5 +1,6 @@
 """The ops of onnxruntime's quantisers. Sums of products stay exact, and the rest runs in float."""
 
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from clproof.reference.contrib.converter import Converter, Count, Writer, refuse_inputs
 from clproof.reference.contrib.fused import channels_behind, channels_first
 from clproof.reference.errors import require
+from clproof.reference.shapes import Array
 
 _SOFTMAX_ON_ONE_AXIS = 13
 
@@ -46,7 +48,8 @@ def _unary(
     return _whole(w, channels_behind(w, y) if behind else y, *_five(inputs)[3:], inputs[0])
 
 
-def _five(inputs: tuple[Any, ...]) -> tuple[Any, Any, Any, Any, Any]:
+def _five(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The last zero point may be left out."""
     require(len(inputs) in (4, 5), f"it has {len(inputs)} inputs; expected 4 or 5")
     return (*inputs, None)[:5]
 
@@ -216,6 +219,40 @@ def _unpacked(w: Writer, packed: str, bits: int) -> str:
     return w.op("Reshape", w.op("BitwiseAnd", shifted, np.uint8(2**bits - 1)), shape, allowzero=1)
 
 
+def _levels(normal: int) -> Array:
+    """The sixteen numbers of FP4; or of NF4, which are quantiles of a normal distribution."""
+    if normal:
+        quantile, outermost = NormalDist().inv_cdf, 1 - (1 / 30 + 1 / 32) / 2
+        levels = [-quantile(p) for p in np.linspace(outermost, 0.5, 8)]
+        levels += [quantile(p) for p in np.linspace(0.5, outermost, 9)[1:]]
+    else:
+        levels = [sign * size for sign in (1, -1) for size in (0, 1 / 16, 8, 12, 4, 6, 2, 3)]
+    return np.array(levels, np.float32) / np.float32(max(levels))
+
+
+def matmul_bnb4(
+    w: Writer,
+    a: str,
+    b: str,
+    absmax: str,
+    *,
+    K: Count,
+    N: Count,
+    block_size: Count,
+    quant_type: Literal[0, 1],
+) -> str:
+    """Blocks run through the whole matrix, and the first number of a byte is in its high bits."""
+    levels = _levels(quant_type)
+    pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], 1)
+    numbers = w.op("Gather", w.like(pairs, absmax), w.cast(b, np.int32))
+    numbers = w.op("Slice", w.op("Reshape", numbers, [-1]), [0], [N * K])
+    blocks = w.op("Pad", numbers, [0, -N * K % block_size])
+    blocks = w.op("Reshape", blocks, w.joined(w.op("Shape", absmax), [block_size]))
+    weights = w.op("Reshape", w.op("Mul", blocks, w.op("Unsqueeze", absmax, [1])), [-1])
+    weights = w.op("Reshape", w.op("Slice", weights, [0], [N * K]), [N, K])
+    return w.op("MatMul", a, w.op("Transpose", weights))
+
+
 def gather_blocks(
     w: Writer,
     data: str,
@@ -262,6 +299,7 @@ CONVERTERS = {
     "DynamicQuantizeLSTM": Converter(dynamic_lstm),
     "DynamicQuantizeMatMul": Converter(dynamic_matmul),
     "GatherBlockQuantized": Converter(gather_blocks),
+    "MatMulBnb4": Converter(matmul_bnb4, {"training_mode": 0, "transB": 1}),
     "MatMulIntegerToFloat": Converter(integer_to_float),
     "MatMulNBits": Converter(matmul_nbits, {"weight_prepacked": 0}),
     "QGemm": Converter(gemm),

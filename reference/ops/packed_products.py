@@ -66,9 +66,10 @@ def matmul_nbits(
 ) -> Values:
     """Each weight is first made a float: (its number - the zero point) * the scale."""
     packed = zeros is not None and not is_float(zeros)
-    shapes = (None if x is None else x.shape for x in (zeros, bias))
+    zeros_shape, bias_shape = (None if x is None else x.shape for x in (zeros, bias))
+    shapes = a.shape, b.shape, scales.shape, zeros_shape, bias_shape
     sizes = {"K": K, "N": N, "bits": bits, "block_size": block_size}
-    limited(nbits_shape(a.shape, b.shape, scales.shape, *shapes, packed_zeros=packed, **sizes))
+    limited(nbits_shape(*shapes, packed_zeros=packed, **sizes))
     blocks = limited((*b.shape[:2], block_size))[1]
     numbers = unpacked(b, bits).astype(np.int16)
     if zeros is None:
