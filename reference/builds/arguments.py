@@ -374,7 +374,7 @@ def _facts(parameter: Parameter) -> dict[str, bool | int | str]:
         "type": "struct" if type.fields else type.name,
         "space": parameter.space,
         "written": parameter.written,
-        "holds_packed": any(map(_is_packed, type.fields)),
+        "holds_packed": _is_packed(type),
         "alignment": type.layout()[1],
         **dict.fromkeys(parameter.qualifiers, True),
     }
