@@ -8,7 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from contrib_cases import DOMAINS, OPS, Case, case_of, damaged, session_of
+from contrib_cases import DOMAINS, OPS, Case, Draw, case_of, damaged, session_of
 from onnx import TensorProto, helper
 
 from clproof.engine import Session
@@ -123,6 +123,14 @@ def test_packed_weights_stay_packed_on_the_device():
     assert (node.op, node.name, graph.constants["x1"].nbytes) == ("MatMulNBits", "n", 3 * 3 * 8)
     with Session(case.model(), fallback=False) as session:
         case.assert_agrees(session.run(case.feeds()))
+
+
+def test_a_wide_product_is_put_together_from_its_parts():
+    d, columns = Draw(0), 5000
+    inputs = [d.floats(2, 120), d.bytes(np.uint8, columns, 4, 16), d.scales(columns, 4)]
+    inputs += [d.bytes(np.uint8, columns, 2), None, d.floats(columns)]
+    case = Case("MatMulNBits", inputs, {"K": 120, "N": columns, "block_size": 32})
+    case.assert_agrees(results_of(case))
 
 
 def _model(*nodes, outputs=("y",)):

@@ -42,10 +42,9 @@ def demand_of(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> Demand:
     shapes = _shapes(model, feeds)
     for node in model.graph.node:
         if node.op_type == "MatMulNBits":
-            # ONNX cannot infer this result, and the reference unpacks the weights.
-            given = {each.name: each.i for each in node.attribute}
-            shapes[node.input[1]] = (given["K"], given["N"])
-            shapes[node.output[0]] = (*shapes.get(node.input[0], ())[:-1], given["N"])
+            # ONNX cannot infer this result.
+            columns = next(each.i for each in node.attribute if each.name == "N")
+            shapes[node.output[0]] = (*shapes.get(node.input[0], ())[:-1], columns)
     sizes = {name: prod(shape) for name, shape in shapes.items()}
     judging = (
         _BYTES_AN_OPERAND * sum(sizes.get(name, 0) for name in node.input)

@@ -10,6 +10,9 @@ from clproof.reference.ops.record import Op
 from clproof.reference.shapes import Array, Shape, format_shape, limited
 from clproof.reference.sums import dot
 
+# As intervals, all the weights of a language model's last product would take gigabytes.
+_WEIGHTS_AT_ONCE = 1 << 18
+
 
 def nbits_shape(
     a: Shape,
@@ -71,17 +74,29 @@ def matmul_nbits(
     sizes = {"K": K, "N": N, "bits": bits, "block_size": block_size}
     limited(nbits_shape(*shapes, packed_zeros=packed, **sizes))
     blocks = limited((*b.shape[:2], block_size))[1]
-    numbers = unpacked(b, bits).astype(np.int16)
+    scales = scales.reshape((N, blocks, 1))
     if zeros is None:
-        centred = converted(numbers - (1 << bits - 1), scales)
+        zeros = np.full((N, blocks), 1 << bits - 1, np.uint8)
     elif packed:
-        rows = unpacked(zeros.reshape(N, -(-blocks * bits // 8)), bits)
-        centred = converted(numbers - rows[:, :blocks, None], scales)
-    else:
-        centred = converted(numbers, scales) - zeros.reshape((N, blocks, 1))
-    weights = centred * scales.reshape((N, blocks, 1))
-    weights = rearrange(lambda w: w.reshape(N, blocks * block_size)[:, :K].T, weights)
-    return dot(np.matmul, a, weights, bias, terms=K)
+        zeros = unpacked(zeros.reshape(N, -1), bits)[:, :blocks]
+    zeros = zeros.reshape((N, blocks, 1))
+
+    def part(columns: slice) -> Values:
+        scale, zero, offset = (
+            None if x is None else rearrange(lambda array: array[columns], x)
+            for x in (scales, zeros, bias)
+        )
+        numbers = unpacked(b[columns], bits).astype(np.int16)
+        if is_float(zero):
+            weights = (converted(numbers, scale) - zero) * scale
+        else:
+            weights = converted(numbers - zero, scale) * scale
+        weights = rearrange(lambda w: w.reshape(len(w), -1)[:, :K].T, weights)
+        return dot(np.matmul, a, weights, offset, terms=K)
+
+    step = max(_WEIGHTS_AT_ONCE // K, 1)
+    parts = (part(slice(first, first + step)) for first in range(0, N, step))
+    return rearrange(lambda *arrays: np.concatenate(arrays, -1), *parts)
 
 
 # Scales are often below half's normal range.
