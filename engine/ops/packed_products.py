@@ -1,6 +1,7 @@
 """Matrix products whose weights are packed, at 2, 4 or 8 bits, in blocks with a scale each."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def matmul_nbits(
     zeros: Operand | None = None,
     _groups: None = None,
     bias: Operand | None = None,
-    **sizes: int,
+    **sizes: Any,
 ) -> Operand:
     kind = _MID_RANGE if not zeros else _PACKED if zeros.storage == UINT8 else _FLOATS
     zeros_shape, bias_shape = (x.shape if x else None for x in (zeros, bias))

@@ -43,9 +43,10 @@ def _unary(
     w: Writer, op: str, inputs: tuple[Any, ...], *more: Any, behind: int = 0, **attributes: Any
 ) -> str:
     """`inputs` are x, its scale and zero point, and the result's. With `behind`, x is NHWC."""
-    x = _real(w, *_five(inputs)[:3])
+    whole, x_scale, x_zero, scale, zero = _five(inputs)
+    x = _real(w, whole, x_scale, x_zero)
     y = w.op(op, channels_first(w, x) if behind else x, *more, **attributes)
-    return _whole(w, channels_behind(w, y) if behind else y, *_five(inputs)[3:], inputs[0])
+    return _whole(w, channels_behind(w, y) if behind else y, scale, zero, whole)
 
 
 def _five(inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
 """Matrix products whose weights are packed, at 2, 4 or 8 bits, in blocks with a scale each."""
 
+from typing import Any
+
 import numpy as np
 
 from clproof.reference.errors import require
@@ -71,7 +73,7 @@ def matmul_nbits(
     packed = zeros is not None and not is_float(zeros)
     zeros_shape, bias_shape = (None if x is None else x.shape for x in (zeros, bias))
     shapes = a.shape, b.shape, scales.shape, zeros_shape, bias_shape
-    sizes = {"K": K, "N": N, "bits": bits, "block_size": block_size}
+    sizes: dict[str, Any] = {"K": K, "N": N, "bits": bits, "block_size": block_size}
     limited(nbits_shape(*shapes, packed_zeros=packed, **sizes))
     blocks = limited((*b.shape[:2], block_size))[1]
     scales = scales.reshape((N, blocks, 1))
@@ -82,17 +84,17 @@ def matmul_nbits(
     zeros = zeros.reshape((N, blocks, 1))
 
     def part(columns: slice) -> Values:
-        scale, zero, offset = (
-            None if x is None else rearrange(lambda array: array[columns], x)
-            for x in (scales, zeros, bias)
-        )
+        def own(x: Values) -> Values:
+            return None if x is None else rearrange(lambda array: array[columns], x)
+
+        scale, zero = own(scales), own(zeros)
         numbers = unpacked(b[columns], bits).astype(np.int16)
         if is_float(zero):
             weights = (converted(numbers, scale) - zero) * scale
         else:
             weights = converted(numbers - zero, scale) * scale
         weights = rearrange(lambda w: w.reshape(len(w), -1)[:, :K].T, weights)
-        return dot(np.matmul, a, weights, offset, terms=K)
+        return dot(np.matmul, a, weights, own(bias), terms=K)
 
     step = max(_WEIGHTS_AT_ONCE // K, 1)
     parts = (part(slice(first, first + step)) for first in range(0, N, step))
