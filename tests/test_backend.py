@@ -28,7 +28,8 @@ def test_options_reach_the_session():
 
 
 def test_it_says_what_it_cannot_run():
-    unknown = model_of([make_node("Det", ["x"], ["y"])], {"x": ("float32", [2, 2])}, ["y"])
+    sequence = make_node("SequenceConstruct", ["x"], ["y"])
+    unknown = model_of([sequence], {"x": ("float32", [2, 2])}, ["y"])
     assert (backend.is_compatible(MODEL), backend.is_compatible(unknown)) == (True, False)
     assert (backend.supports_device("CPU"), backend.supports_device("Mali")) == (True, False)
     with pytest.raises(ModelError, match="has 2 inputs, not 1"):
