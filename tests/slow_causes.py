@@ -9,7 +9,7 @@ import pytest
 from drivers import DRIVERS
 from faults import layer
 from planted_causes import FAULTS, PAIRS, together
-from support import CLPROOF
+from support import CLPROOF, results_in
 
 DRIVER = os.environ.get("CLPROOF_TEST_DRIVER", "intel")
 
@@ -28,4 +28,5 @@ def test_each_fault_is_one_cause(names, tmp_path):
     summary = json.loads((tmp_path / "clproof-results/summary.json").read_text())
     new = [cause["findings"] for cause in summary["causes"] if not cause["known"]]
     assert len(new) == len(names)
-    assert sum(map(len, new)) > len(names)
+    failed = [test for test in results_in(tmp_path).tests if test.findings]
+    assert len(failed) > len(names)
