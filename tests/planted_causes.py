@@ -80,7 +80,7 @@ FAULTS = {
         ),
         Fault("image-read-starts-at-even-row", f"{_call('ReadImage')} or {_call('FillImage')}", ""),
         Fault("image-fill-misses-last-column", f"{_call('FillImage')} or image_calls[2D", ""),
-        Fault("image-copy-misses-last-row", f"{_call('CopyImage')} or sequence[images", ""),
+        Fault("image-copy-misses-last-row", f"{_call('CopyImage')} or pocl_272", ""),
         Fault(
             "denormals-are-flushed",
             f"function[multiply-float or function[sqrt-float or {_ops('Mul-fp32-buffer')}",
