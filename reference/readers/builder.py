@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from clproof.reference.errors import ModelError, UnsupportedError, require
 from clproof.reference.shapes import Array
+from clproof.reference.subgraphs import all_nodes
 
 OPSET = 21
 # One ONNX model ends at 2 GiB.
@@ -147,7 +148,7 @@ class GraphBuilder:
         wanted, kept = {info.name for _, info in outputs}, []
         for node in reversed(self._nodes):
             if wanted.intersection(node.output):
-                wanted.update(name for inner in _within([node]) for name in inner.input)
+                wanted.update(name for inner in all_nodes([node]) for name in inner.input)
                 kept.append(node)
         infos = [info for _, info in outputs]
         return helper.make_graph(kept[::-1], self._source, inputs, infos)
@@ -162,7 +163,7 @@ class GraphBuilder:
         model = helper.make_model_gen_version(
             self.graph(inputs, outputs), opset_imports=opsets, producer_name="clproof"
         )
-        read = {name for node in _within(model.graph.node) for name in node.input}
+        read = {name for node in all_nodes(model.graph.node) for name in node.input}
         read.update(info.name for info in model.graph.output)
         for name, array in self.constants.items():
             if name in read:
@@ -184,15 +185,7 @@ class _Names:
         return name
 
 
-def _within(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """The nodes, and those of their subgraphs."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from _within(attribute.g.node)
-
-
 def _rename(nodes: Iterable[onnx.NodeProto], names: Mapping[str, str]) -> None:
-    for node in _within(nodes):
+    for node in all_nodes(nodes):
         for values in (node.input, node.output):
             values[:] = [names.get(name, name) for name in values]
