@@ -29,11 +29,12 @@ from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_s
 # units idle unless each has many work-items to run.
 _GROUP_SIZES, _MANY_ITEMS = (64, 256), 1024
 _INT = np.iinfo(np.int32)
+_INT_MAX = _INT.max
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Operand:
-    """A tensor on the device: a slot, seen with a shape."""
+    """A tensor on the device: a slot, seen with a shape. Only a plan's patch changes one."""
 
     shape: Shape
     slot: Slot
@@ -64,13 +65,15 @@ class Operand:
 Parameter: TypeAlias = Operand | int | float | tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Launch:
     node: Node
     kernel: Kernel
     arguments: tuple[Slot | np.generic | Array, ...]
     size: int
     group: int
+    source: tuple[str, str, Mapping[str, object]]
+    """The kernel's file, name and macros."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Builder:
     """Describes the node to a tuner, once it is known what was fused into it."""
     fetch: Callable[[str], Operand] | None = None
     """Gives a value that a fused node reads, in a buffer."""
+    dry: bool = False
+    """Whether the steps are only to be compared, and need no kernels."""
 
     def using(self, file: str) -> "Builder":
         """A builder of the same node that launches another family's kernels."""
@@ -209,8 +214,9 @@ class Builder:
         """Run a kernel that needs work-groups of exactly `group` work-items."""
         if groups:
             arguments = tuple(map(_argument, (*parameters, *self.trailing)))
-            kernel = self.runtime.kernel(self.file, name, self._all_defines(storage, defines))
-            self.steps.append(Launch(self.node, kernel, arguments, groups * group, group))
+            source = self.file, name, self._all_defines(storage, defines)
+            kernel = Kernel(name, "") if self.dry else self.runtime.kernel(*source)
+            self.steps.append(Launch(self.node, kernel, arguments, groups * group, group, source))
 
     def chosen(self, knob: Knob, plain: Shape, fits: Callable[[Shape], bool]) -> Shape:
         """`plain`, unless a tuner knows better."""
@@ -236,8 +242,11 @@ def _argument(parameter: Parameter) -> Slot | np.generic | Array:
     if isinstance(parameter, Operand):
         return parameter.slot
     if isinstance(parameter, tuple):
-        return _ints(parameter + (0,) * (len(parameter) == 3))
-    return np.float32(parameter) if isinstance(parameter, float) else np.int32(_ints(parameter))
+        padded = parameter + (0,) * (len(parameter) == 3)
+        return np.array(padded, np.int32) if max(map(abs, padded)) <= _INT_MAX else _ints(padded)
+    if isinstance(parameter, float):
+        return np.float32(parameter)
+    return np.int32(parameter if abs(parameter) <= _INT_MAX else _ints(parameter))
 
 
 def _ints(values: object) -> Array:

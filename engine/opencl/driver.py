@@ -364,9 +364,9 @@ class Driver:
     def max_group_size(self, kernel: Kernel) -> int:
         return self.query_kernel(kernel, "WORK_GROUP_SIZE")
 
-    def set_arguments(self, kernel: Kernel, *arguments: Argument) -> None:
+    def set_arguments(self, kernel: Kernel, *arguments: Argument, first: int = 0) -> None:
         make, function = self._checks.make, CALLS["clSetKernelArg"]
-        for index, argument in enumerate(arguments):
+        for index, argument in enumerate(arguments, first):
             given: tuple[object, object]
             if isinstance(argument, np.generic):
                 given = argument.nbytes, argument
