@@ -18,9 +18,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
+
+from clproof.engine.support.fork_server import Fork, fork
 
 _POLL_SECONDS = 0.25
 _OUTPUT_KEPT = 4000
@@ -41,12 +44,18 @@ class Hung:
 
 
 class Child:
-    """A spawned process: a forked one would hang in most drivers.
+    """A process of its own: a fork of this one would hang in most drivers.
 
-    It inherits the `shared` descriptors under their numbers here.
+    It inherits the `shared` descriptors under their numbers here. With `preloaded` modules, it is
+    forked from a server that has imported them, which pays where children are often replaced.
     """
 
-    def __init__(self, environment: Mapping[str, str], shared: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        shared: Sequence[int] = (),
+        preloaded: Sequence[str] = (),
+    ) -> None:
         self._resources = ExitStack()
         self._output = self._resources.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self._output_start = 0
@@ -54,15 +63,19 @@ class Child:
         self._resources.callback(self._connection.close)
         their_lifeline, lifeline = os.pipe()
         self._resources.callback(os.close, lifeline)
+        environment = {**os.environ, "TMPDIR": tempfile.gettempdir(), **environment}
         with theirs, os.fdopen(their_lifeline):
             descriptors = (theirs.fileno(), their_lifeline, *shared)
-            self._process = subprocess.Popen(
+            output = dict.fromkeys((1, 2), self._output.fileno())
+            main, numbered = partial(_live, *descriptors[:2]), {n: n for n in descriptors} | output
+            forked = fork(main, preloaded, environment, numbered) if preloaded else None
+            self._process = forked or subprocess.Popen(
                 [sys.executable, "-P", "-c", _MAIN, *map(str, descriptors[:2])],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=descriptors,
-                env={**os.environ, "TMPDIR": tempfile.gettempdir(), **environment},
+                env=environment,
                 # Ctrl-C must reach only the parent, or it would look like a crash.
                 start_new_session=True,
             )
@@ -109,9 +122,10 @@ class Child:
 
 
 def serve() -> None:
-    """A child's life."""
-    channel, lifeline = map(int, sys.argv[1:])
+    _live(*map(int, sys.argv[1:]))
 
+
+def _live(channel: int, lifeline: int) -> None:
     def wait_for_parent() -> None:
         os.read(lifeline, 1)
         # The group includes any linker that the driver has started.
@@ -177,7 +191,7 @@ def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
-def kill_group(process: "subprocess.Popen[bytes]", patience: float) -> None:
+def kill_group(process: "subprocess.Popen[bytes] | Fork", patience: float) -> None:
     """The group includes any linker that a driver has started."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -118,7 +118,8 @@ class _Simulator:
         return complaint or str(next(iter(wrong), "")), breadcrumbs
 
     def _started(self, give_up: Callable[[float], bool]) -> CaseProcess:
-        child = CaseProcess(self._environment)
+        # A server here would take memory, and no sign of life is given while it starts.
+        child = CaseProcess(self._environment, spawned=True)
         if not isinstance(reply := child.open_device("oclgrind", give_up), Device):
             child.stop()
             raise DeviceLimitError(f"Oclgrind cannot be opened: {_cause(reply)}")

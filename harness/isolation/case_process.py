@@ -15,16 +15,25 @@ from clproof.harness.core import breadcrumbs
 from clproof.harness.core.case import Case
 from clproof.harness.isolation import in_child
 
+_PRELOADED = (
+    in_child.__name__,
+    "clproof.harness.cases",
+    "clproof.harness.repro.recording",
+    "clproof.harness.workarounds",
+)
+
 
 class CaseProcess(Child):
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    """Unless it is `spawned`, it shares much of its address layout with the others."""
+
+    def __init__(self, environment: Mapping[str, str], *, spawned: bool = False) -> None:
         require_scratch()
         self._folders = [tempfile.gettempdir(), {**os.environ, **environment}.get("POCL_CACHE_DIR")]
         with tempfile.TemporaryFile(buffering=0) as shared:
             # On a full disk, a write into a hole of a mapped file is a SIGBUS.
             shared.write(bytes(breadcrumbs.SIZE))
             self._breadcrumbs = mmap.mmap(shared.fileno(), breadcrumbs.SIZE)
-            super().__init__(environment, [shared.fileno()])
+            super().__init__(environment, [shared.fileno()], () if spawned else _PRELOADED)
             self._shared = shared.fileno()
         self._has_agent = False
         self._resources.enter_context(self._breadcrumbs)

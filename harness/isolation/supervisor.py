@@ -64,6 +64,8 @@ class Supervisor:
         self.timeout, self.defects, self.engine = timeout, defects, engine
         self.patience = _MIN_PATIENCE
         """The least seconds after which a hang that is known is taken for one."""
+        self.spawns = False
+        """Whether a new child gets an address layout that is all its own, which takes a second."""
         self.on_step: Callable[[int], None] = lambda step: None
         """Is told now and then how far a case that is timed by step has come."""
         self.budget, self._traces = budget or Budget(), traces
@@ -258,7 +260,7 @@ class Supervisor:
             child = unless_started.enter_context(
                 EngineProcess(self._environment, self.listing, self._traces)
                 if self.engine
-                else CaseProcess(self._environment)
+                else CaseProcess(self._environment, spawned=self.spawns)
             )
             device = _greet(child, self.listing, self.timeout)
             if isinstance(child, EngineProcess):

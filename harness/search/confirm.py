@@ -66,9 +66,18 @@ def repeat(
     supervisor: Supervisor, cases: tuple[Case, ...], failure: Failure, shrinking: str
 ) -> Confirmed:
     tries = _TRIES_OF_A_HANG if failure.signature.rule == HANG.name else _TRIES
-    hits = [hit for _ in range(tries) if (hit := _reproduce(supervisor, cases, failure.signature))]
-    varies = len(hits) < tries or len({hit.element for hit in hits}) > 1
+    hits: list[Failure] = []
+    for done in range(tries):
+        # Forks have the address layout of the search, on which the fault may depend.
+        supervisor.spawns = done == 1 or (done > 1 and not _steady(hits, done))
+        hits += filter(None, [_reproduce(supervisor, cases, failure.signature)])
+    supervisor.spawns = False
+    varies = not _steady(hits, tries)
     return Confirmed(cases, hits[0] if hits else failure, shrinking, len(hits), tries, varies)
+
+
+def _steady(hits: Sequence[Failure], tries: int) -> bool:
+    return len(hits) == tries and len({hit.element for hit in hits}) == 1
 
 
 def _reproduce(

@@ -110,6 +110,8 @@ def _tries(
     but a rate was measured in new ones, and some faults show only there."""
     flaky = 0 < expected.hits < expected.tries
     wanted = expected.tries_needed if flaky else int(afresh or alone)
+    # Forks share an address layout, so their tries are not independent.
+    supervisor.spawns = flaky
     if alone:
         supervisor.retire_child()
     wanted -= (fresh := not supervisor.history)
