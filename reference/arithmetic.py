@@ -8,6 +8,7 @@ import numpy as np
 from clproof.reference.shapes import Array, DType
 
 FloatType: TypeAlias = DType | type[Any]
+_EXPONENT = 0x7FF << 52
 
 # "Relative Error as ULPs": float in the full profile and in the embedded one, then half likewise.
 # A function that is not listed is exact or correctly rounded.
@@ -109,8 +110,8 @@ def ulp(values: Array, dtype: FloatType = np.float32) -> Array:
     """The gap between the numbers of `dtype` around each value; 0 at infinity."""
     info = np.finfo(dtype)
     magnitude = np.clip(np.abs(values), float(info.smallest_normal), float(info.max))
-    _, exponent = np.frexp(magnitude)
-    return np.where(np.isfinite(values), np.ldexp(1.0, exponent - 1 - info.nmant), 0.0)
+    power = (np.asarray(magnitude, np.float64).view(np.int64) & _EXPONENT).view(np.float64)
+    return np.where(np.isfinite(values), power * float(info.eps), 0.0)
 
 
 def round_nearest(values: Array, dtype: FloatType = np.float32) -> Array:

@@ -62,7 +62,8 @@ class Interval(NDArrayOperatorsMixin):
         """What memory holds once a kernel has written these values as `dtype`."""
         memory = memory or buffer_memory(self.arithmetic)
         source = self._flushed(dtype) if memory.flushes(dtype) else self
-        low, high = round_nearest(source.low, dtype), round_nearest(source.high, dtype)
+        low = round_nearest(source.low, dtype)
+        high = low if source.high is source.low else round_nearest(source.high, dtype)
         if memory.truncates_halves and dtype == np.float16:
             low = np.where(low > 0, round_down(source.low, dtype), low)
             high = np.where(high < 0, round_up(source.high, dtype), high)
@@ -87,6 +88,8 @@ class Interval(NDArrayOperatorsMixin):
         return replace(self, nan=self.nan | where)
 
     def or_anything(self, where: Array) -> Interval:
+        if np.shape(where) == np.shape(self.low) == np.shape(self.nan) and not np.any(where):
+            return self
         low, high = np.where(where, -np.inf, self.low), np.where(where, np.inf, self.high)
         return replace(self, low=low, high=high, nan=self.nan | where)
 
@@ -95,9 +98,11 @@ class Interval(NDArrayOperatorsMixin):
         return self if self.arithmetic.denormals else self._flushed(self.arithmetic.dtype)
 
     def _flushed(self, dtype: DType) -> Interval:
-        low = np.where(is_denormal(self.low, dtype) & (self.low > 0), 0.0, self.low)
-        high = np.where(is_denormal(self.high, dtype) & (self.high < 0), 0.0, self.high)
-        return self._rounded_to(low, high)
+        tiny = float(np.finfo(dtype).smallest_normal)
+        falls, rises = (self.low > 0) & (self.low < tiny), (self.high < 0) & (self.high > -tiny)
+        if not (np.any(falls) or np.any(rises)):
+            return self
+        return self._rounded_to(np.where(falls, 0.0, self.low), np.where(rises, 0.0, self.high))
 
     def rounded(self) -> Interval:
         """After a correctly rounded operation. The unrounded value stays, as fusion keeps it."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import product
 
 import numpy as np
 
@@ -32,33 +33,32 @@ def _has_infinity(x: Interval) -> Array:
     return np.isinf(x.low) | np.isinf(x.high)
 
 
-def _from_corners(
-    operation: np.ufunc, a: Interval, b: Interval, inexact: Callable[[Array, Array], Array]
-) -> Interval:
+def _from_corners(operation: np.ufunc, a: Interval, b: Interval) -> Interval:
     """The range of an operation that takes its extremes at the ends of its operands.
 
-    Where float64 itself may have rounded, a corner moves outwards by one step.
+    Where float64 itself may have rounded, a corner moves outwards by one step. It is wide enough
+    that rounding a sum or product of two floats twice is harmless.
     """
     lows, highs, nan = [], [], a.nan | b.nan
-    for x in _ends(a):
-        for y in _ends(b):
-            corner = operation(x, y)
-            step = np.where(inexact(x, y) & np.isfinite(corner), np.abs(corner) * 2.0**-52, 0.0)
-            lows.append(np.where(step > 0, corner - step, corner))
-            highs.append(np.where(step > 0, corner + step, corner))
-            nan = nan | np.isnan(corner)
+    ends = ([(end, round_nearest(end) != end) for end in _ends(each)] for each in (a, b))
+    for (x, x_is_wide), (y, y_is_wide) in product(*ends):
+        low = high = corner = operation(x, y)
+        if (inexact := x_is_wide | y_is_wide).any():
+            step = np.abs(corner) * 2.0**-52
+            moves = inexact & (step > 0) & (step < np.inf)
+            low, high = (np.where(moves, end, corner) for end in (corner - step, corner + step))
+        lows.append(low)
+        highs.append(high)
+        nan = nan | np.isnan(corner)
     low, high = reduce(np.fmin, lows), reduce(np.fmax, highs)
     result = Interval(operation(a.ideal, b.ideal), low, high, nan, a.arithmetic)
-    return result.or_anything((a.unbounded | b.unbounded) & ~np.isnan(a.low) & ~np.isnan(b.low))
-
-
-def _not_both_floats(x: Array, y: Array) -> Array:
-    """float64 is wide enough that rounding a sum or product of two floats twice is harmless."""
-    return (round_nearest(x) != x) | (round_nearest(y) != y)
+    if not (unbounded := a.unbounded | b.unbounded).any():
+        return result
+    return result.or_anything(unbounded & ~np.isnan(a.low) & ~np.isnan(b.low))
 
 
 def _add(a: Interval, b: Interval) -> Interval:
-    return _from_corners(np.add, a, b, _not_both_floats).rounded()
+    return _from_corners(np.add, a, b).rounded()
 
 
 def _negative(x: Interval) -> Interval:
@@ -68,11 +68,11 @@ def _negative(x: Interval) -> Interval:
 
 def _multiply(a: Interval, b: Interval) -> Interval:
     zero_times_infinity = (_has_zero(a) & _has_infinity(b)) | (_has_infinity(a) & _has_zero(b))
-    return _from_corners(np.multiply, a, b, _not_both_floats).or_nan(zero_times_infinity).rounded()
+    return _from_corners(np.multiply, a, b).or_nan(zero_times_infinity).rounded()
 
 
 def _divide(a: Interval, b: Interval) -> Interval:
-    quotient = _from_corners(np.divide, a, b, _not_both_floats)
+    quotient = _from_corners(np.divide, a, b)
     quotient = quotient.or_nan(_has_zero(a) & _has_zero(b)).within_ulps("divide")
     return quotient.or_anything(_has_zero(b) & (b.low != b.high) & ~np.isnan(a.low))
 

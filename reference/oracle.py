@@ -110,6 +110,8 @@ def _position(scores: Array) -> tuple[int, ...]:
 
 def _share(value: Array, expected: Interval, storage: DType, truncates: bool) -> float:
     """Correct rounding does not count, since an interval often ends at just what it gives."""
+    if expected.low is expected.high is expected.ideal:
+        return 0.0
     rounding = expected.rounding + ulp(value, storage) / (1 if truncates else 2)
     if storage != expected.arithmetic.dtype:
         # The result was rounded in its arithmetic before it was rounded to storage.

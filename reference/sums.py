@@ -114,14 +114,18 @@ def _bounded(
 
 
 def _finite(array: Array) -> Array:
-    return np.where(np.isfinite(array), array, 0.0)
+    return array if (finite := np.isfinite(array)).all() else np.where(finite, array, 0.0)
 
 
 def _magnitude(x: Interval) -> Array:
+    if x.low is x.high:
+        return np.abs(_finite(x.low))
     return np.maximum(np.abs(_finite(x.low)), np.abs(_finite(x.high)))
 
 
 def _radius(x: Interval) -> Array:
+    if x.low is x.high is x.ideal:
+        return np.zeros(x.shape)
     return np.maximum(_finite(x.high - x.ideal), _finite(x.ideal - x.low))
 
 
@@ -131,6 +135,8 @@ def _rounding(x: Interval) -> Array:
 
 def _is_doubtful(x: Interval) -> Array:
     """Where the device may hold a finite number, an infinity or NaN, and we cannot say which."""
+    if x.low is x.high:
+        return x.nan & ~np.isnan(x.low)
     return (x.nan & ~np.isnan(x.low)) | ((np.isinf(x.low) | np.isinf(x.high)) & (x.low != x.high))
 
 
