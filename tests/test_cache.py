@@ -15,7 +15,7 @@ from clproof.engine.launch.runtime import Runtime, opened
 from clproof.engine.opencl import programs
 from clproof.engine.preferences import count_up
 from clproof.engine.support import cache
-from clproof.engine.support.cache import Store, driver_cache
+from clproof.engine.support.cache import Store, driver_cache, share_driver_caches
 from clproof.harness.cases.smoke import SmokeCase
 from support import plant
 
@@ -148,3 +148,23 @@ def test_pocls_folder_is_kept_only_as_it_was_left(tmp_path, monkeypatch, mishap)
         folder.with_suffix(".seal").unlink()
     with driver_cache() as again:
         assert (again, (again / "kernel.so").exists()) == (folder, mishap == "none")
+
+
+def test_pocls_folders_get_each_others_programs_but_the_least_used(tmp_path, monkeypatch):
+    def built(folder, program, when):
+        (path := folder / "AB" / program / "k" / "k.so").parent.mkdir(parents=True)
+        path.write_text("10 letters")
+        os.utime(path, (when, when))
+
+    monkeypatch.setenv("CLPROOF_CACHE_DIR", str(tmp_path))
+    with driver_cache() as first, driver_cache() as second, driver_cache() as killed:
+        built(first, "old", 1)
+        built(first, "one", 2)
+        built(second, "two", 3)
+        built(killed, "torn", 4)
+    killed.with_suffix(".seal").unlink()
+    monkeypatch.setattr(cache, "_MAX_BYTES", 50)
+    share_driver_caches(3)
+    with driver_cache() as first, driver_cache() as second, driver_cache() as third:
+        for folder in (first, second, third):
+            assert {path.parts[-3] for path in folder.rglob("k.so")} == {"one", "two"}

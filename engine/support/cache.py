@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -174,6 +175,41 @@ def driver_cache(*, cold: bool = False) -> Iterator[Path]:
             folder = Path(tempfile.mkdtemp(prefix="clproof-"))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
+
+
+def share_driver_caches(users: int) -> None:
+    """Give the folders of the next `users` all that any of them holds, without the least used.
+
+    PoCL never rewrites a program or a library, so the folders can have those files in common.
+    """
+    with suppress(OSError), ExitStack() as stack:
+        claimed = (_claim(cache_dir() / "pocl", stack) for _ in range(users))
+        folders = list(filter(None, claimed))
+        files: dict[Path, dict[Path, Path]] = defaultdict(dict)
+        used: dict[Path, float] = defaultdict(float)
+        for folder in folders:
+            for program in folder.glob("*/*/"):
+                name = program.relative_to(folder)
+                for path in filter(Path.is_file, program.rglob("*")):
+                    used[name] = max(used[name], path.stat().st_mtime)
+                    if path.suffix in (".bc", ".so"):
+                        files[name][path.relative_to(folder)] = path
+        # The other half is for the programs that a run generates.
+        room = _MAX_BYTES // 2
+        for name in sorted(used, key=used.__getitem__, reverse=True):
+            room -= sum(path.stat().st_size for path in files[name].values())
+            for folder in folders:
+                if room < 0:
+                    shutil.rmtree(folder / name, ignore_errors=True)
+                else:
+                    _link_missing(files[name], folder)
+
+
+def _link_missing(files: Mapping[Path, Path], folder: Path) -> None:
+    for name, source in files.items():
+        if not (path := folder / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.hardlink_to(source)
 
 
 def _claim(parent: Path, stack: ExitStack) -> Path | None:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
-from clproof.engine.support.cache import cache_dir, unwritable
+from clproof.engine.support.cache import cache_dir, share_driver_caches, unwritable
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.core.budget import mebibytes, workers_within
 from clproof.harness.core.errors import Exit, HarnessError, InputError
@@ -120,6 +120,8 @@ def _run_pytest(controller: Controller, selection: Selection) -> int:
         plugins = [controller, Farm(controller, selection)]
         return pytest.main(list(selection.pytest_arguments), plugins)
     workers = controller.targets[0].workers
+    if workers > 1 and "PoCL" in controller.targets[0].device.version:
+        share_driver_caches(workers)
     arguments = [
         *pytest_arguments(selection.suites, selection.keyword),
         f"--numprocesses={workers if workers > 1 else 0}",
