@@ -15,7 +15,8 @@ _FORMULA = re.compile(
     r"^(?:ELEMENTWISE|PREDICATE|CAST|TO_INTEGER|POOL|READER)\((\w+),.*$", re.MULTILINE
 )
 _FUNCTION = re.compile(
-    r"^(?:kernel|GROUPED|TILED|WIDE_KERNEL) void (\w+)\(.*\n(?:(?:[ #].*)?\n)*}$", re.MULTILINE
+    r"^(?:kernel|GROUPED|TILED|WIDE_KERNEL)(?: BY_LINE)? void (\w+)\(.*\n(?:(?:[ #].*)?\n)*}$",
+    re.MULTILINE,
 )
 _HELPER = re.compile(
     r"^(?!(?:__)?kernel|GROUPED|TILED|WIDE_KERNEL)(?:\w+ )+(\w+)\((?:.*|.*\n(?:(?:[ #].*)?\n)*)}$",

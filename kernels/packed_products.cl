@@ -30,25 +30,6 @@ INLINE float4 only_first(float4 values, int count) {
     return as_float4(as_int4(values) & ((int4)(0, 1, 2, 3) < count));
 }
 
-// A work-item computes one result. With few rows, most of a tile would be idle.
-kernel void matmul_nbits(int items, global const T *a, WEIGHTS, global const T *bias, global T *y,
-                         int columns, int terms) {
-    int item = get_global_id(0);
-    if (item >= items) return;
-    int start = item / columns * terms, column = item % columns;
-    float4 sums = (float4)(0.0f);
-    for (int block = 0; block < blocks.x; block++) {
-        float zero = zero_of(THE_WEIGHTS, column, block), scale = scales[column * blocks.x + block];
-        int end = min((block + 1) << blocks.y, terms);
-        for (int term = block << blocks.y; term < end; term += 4) {
-            float4 weights = (numbers_at(b, blocks, column, term) - zero) * scale;
-            sums += load_up_to4(a, start + term, end - term) * only_first(weights, end - term);
-        }
-    }
-    store(sums.x + sums.y + (sums.z + sums.w) + load(bias, column), y, item);
-}
-
-#ifdef TILE_M
 // Past the last line the last is used again, and its result dropped.
 INLINE float4 fetch_weights(WEIGHTS, int2 at, int columns, int end) {
     if (at.y >= end) return (float4)(0.0f);
@@ -57,6 +38,70 @@ INLINE float4 fetch_weights(WEIGHTS, int2 at, int columns, int end) {
     return only_first(centred * scales[column * blocks.x + block], end - at.y);
 }
 
+#ifdef LANES
+#include "wide.cl"
+#include "lines.cl"
+
+// Sixteen numbers, of the `2 * BITS` bytes from p on.
+INLINE float16 numbers_from(global const uchar *p) {
+#if BITS == 8
+    return convert_float16(vload16(0, p));
+#elif BITS == 4
+    int16 bytes = convert_int16(vload8(0, p).s0011223344556677);
+#else
+    int16 bytes = convert_int16(vload4(0, p).s0000111122223333);
+#endif
+#if BITS < 8
+    int16 places = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) * BITS % 8;
+    return convert_float16((bytes >> places) & MASK);
+#endif
+}
+
+INLINE float16 sixteen_of(global const T *a, int i) {
+#if WIDTH == 4
+    return (float16)(load_up_to4(a, i, 4), load_up_to4(a, i + 4, 4), load_up_to4(a, i + 8, 4),
+                     load_up_to4(a, i + 12, 4));
+#else
+    return load_wide(a, i);
+#endif
+}
+
+// For few rows, which would leave most of a tile idle. A work-group has `span` results. On a GPU its
+// work-items share them out, and those of one result take turns at its terms, sixteen at a time.
+WIDE_KERNEL BY_LINE void matmul_nbits(global const T *a, WEIGHTS, global const T *bias, global T *y,
+                                      int columns, int terms, int rows, int span) {
+    local float parts[LANES];
+    int lane = get_local_id(0), slices = max(LANES / span, 1), slice = lane % slices;
+    int item = get_group_id(0) * span + lane / slices, end = min(item + (LANES > 1 ? 1 : span), rows * columns);
+    float sum = 0.0f;
+    for (int own = item; own < end; own++) {
+        int column = own / rows, start = own % rows * terms, whole = terms / 16 * 16;
+        global const uchar *line = b + column * ((blocks.x << blocks.y) / (8 / BITS));
+        float16 sums = (float16)(0.0f);
+#pragma unroll 2
+        for (int term = 16 * slice; term < whole; term += 16 * slices) {
+            int block = term >> blocks.y;
+            float16 centred = numbers_from(line + (term >> 3) * BITS) - zero_of(THE_WEIGHTS, column, block);
+            sums += sixteen_of(a, start + term) * (centred * scales[column * blocks.x + block]);
+        }
+        float4 four = sums.lo.lo + sums.lo.hi + (sums.hi.lo + sums.hi.hi);
+        for (int term = whole + 4 * slice; term < terms; term += 4 * slices) {
+            float4 weights = fetch_weights(THE_WEIGHTS, (int2)(column, term), columns, terms);
+            four += load_up_to4(a, start + term, terms - term) * weights;
+        }
+        sum = four.x + four.y + (four.z + four.w);
+        if (LANES == 1) store(sum + load(bias, column), y, own % rows * columns + column);
+    }
+    parts[lane] = sum;
+    LINE_BARRIER(CLK_LOCAL_MEM_FENCE);
+    if (LANES > 1 && slice == 0 && item < end) {
+        for (int i = 1; i < slices; i++) sum += parts[lane + i];
+        store(sum + load(bias, item / rows), y, item % rows * columns + item / rows);
+    }
+}
+#endif
+
+#ifdef TILE_M
 typedef float4 Fetched;
 #define widened(values) (values)
 #define OPERANDS global const T *a, WEIGHTS, int rows, int columns, int terms

@@ -92,13 +92,15 @@ class Graph:
     outputs: tuple[str, ...]
 
     def checked_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        expected = ", ".join(map(repr, self.inputs)) or "none"
-        require(isinstance(feeds, Mapping), f"feeds must map input names ({expected}) to arrays")
-        for name in feeds:
-            require(name in self.inputs, f"the model has no input {name!r}; its inputs: {expected}")
+        if not (isinstance(feeds, Mapping) and feeds.keys() <= self.inputs.keys()):
+            known = ", ".join(map(repr, self.inputs)) or "none"
+            require(isinstance(feeds, Mapping), f"feeds must map input names ({known}) to arrays")
+            name = next(name for name in feeds if name not in self.inputs)
+            raise ModelError(f"the model has no input {name!r}; its inputs: {known}")
         arrays = {}
         for name, declared in self.inputs.items():
-            require(name in feeds, f"input {name!r} was not given")
+            if name not in feeds:
+                raise ModelError(f"input {name!r} was not given")
             arrays[name] = np.asarray(feeds[name])
             declared.check(name, arrays[name])
         return arrays

@@ -221,13 +221,7 @@ def test_a_wrongly_folded_constant_is_caught(runtime, monkeypatch):
 
 
 def test_a_plan_that_is_kept_for_another_shape_is_caught(runtime, monkeypatch):
-    plan, plans = Executor._plan, []
-
-    def first_plan(*arguments):
-        plans.append(plan(*arguments))
-        return plans[0]
-
-    monkeypatch.setattr(Executor, "_plan", first_plan)
+    monkeypatch.setattr("clproof.engine.planning.plan.Plan.patch", lambda *given: True)
     case = GraphCase.of(_model("y Shape x"), {"x": X}, {"x": X.swapaxes(2, 3)})
     assert _judged(runtime, case)[1] == {"wrong-value"}
 

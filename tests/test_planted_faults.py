@@ -132,8 +132,8 @@ class TestOneRunWithFaults:
 
 
 def test_a_common_crash_does_not_hide_a_rarer_wrong_value(tmp_path):
-    wild = "    if (width == 2) *(volatile global int *)(size_t)width = 1;\n    int quads"
-    plant(tmp_path / "k", "movement", "    int quads", wild)
+    wild = "    if (width == 2) *(volatile global int *)(size_t)width = 1;\n    int from"
+    plant(tmp_path / "k", "movement", "    int from", wild)
     plant(tmp_path / "k", "movement", "offset + column", "(offset > 8 ? 8 : offset) + column")
     clproof(
         "run",

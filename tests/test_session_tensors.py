@@ -15,9 +15,9 @@ from onnx.helper import make_node
 from clproof.engine import DriverError, Session, Tensor, TensorError
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.memory.pool import BufferPool
-from clproof.engine.opencl.driver import Driver
 from clproof.engine.opencl.handles import Buffer, Kernel
 from clproof.engine.opencl.layers import Failing, Observer
+from clproof.engine.planning.plan import Plan
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.workload import Chain
 from clproof.reference import ModelError, UnsupportedError
@@ -193,7 +193,7 @@ def test_a_tensor_outlives_its_session_and_holds_only_its_own_memory(end):
     assert driver.live(Buffer) == 0
 
 
-@pytest.mark.parametrize("call", ["clCreateBuffer", "clEnqueueCopyBuffer", "clFinish"])
+@pytest.mark.parametrize("call", ["clCreateBuffer", "clSetKernelArg", "clFinish"])
 def test_a_failed_call_loses_neither_the_state_nor_memory(call):
     session = Session(TWICE)
     driver, state = session._runtime.driver, _twice(session, X)
@@ -228,30 +228,30 @@ def test_a_session_that_plans_again_after_tuning_takes_one_step(tmp_path, monkey
     np.testing.assert_array_equal(x.numpy(), X)
 
 
-def _zeroing(driver, source, target, size, offset=0):
-    driver.fill(target, np.zeros(1, np.uint8), 0, size)
+def _zeroed(tensor):
+    tensor.fill(0)
 
 
-def _through_the_host(driver, source, target, size, offset=0):
-    driver.read(source, data := np.empty(size, np.uint8), offset)
-    driver.write(target, data)
+def _through_the_host(tensor):
+    tensor.view()[...] = tensor.numpy()
 
 
 @pytest.mark.parametrize(
-    ("copy", "rules"),
+    ("meddle", "rules"),
     [
-        (Driver.copy, set()),
+        (repr, set()),
         (_through_the_host, {"state-moved"}),
-        (_zeroing, {"wrong-value"}),
+        (_zeroed, {"wrong-value"}),
     ],
 )
-def test_the_scenario_finds_a_state_that_moves_or_is_lost(monkeypatch, copy, rules):
+def test_the_scenario_finds_a_state_that_moves_or_is_lost(monkeypatch, meddle, rules):
     runtime, chain, steps = Runtime(), Chain("a sum", (2, 9)), []
     term = chain.signs(2, 9)
     for _ in range(2):
         chain.add("Add", term)
         steps.append(chain.workload())
-    monkeypatch.setattr(Driver, "copy", copy)
+    feed = Plan._feed
+    monkeypatch.setattr(Plan, "_feed", lambda *given: (meddle(given[2]), feed(*given))[1])
     case = RuntimeCase("state_on_device", steps)
     judgement = case.judge(case.execute(SimpleNamespace(runtime=runtime)), runtime.device)
     assert {violation.rule.name for violation in judgement.violations} == rules

@@ -32,7 +32,12 @@ def variants(op: str) -> list[tuple[Precision, Layout]]:
 
 @st.composite
 def op_cases(
-    draw: st.DrawFn, op: str, precision: Precision, large: bool = False, layout: Layout = "buffer"
+    draw: st.DrawFn,
+    op: str,
+    precision: Precision,
+    large: bool = False,
+    layout: Layout = "buffer",
+    few_rows: bool = False,
 ) -> OpCase:
     """`fp32` runs floats and the op's other types; the others run models of floats and halves."""
     strategy, images = STRATEGIES[op], layout == "image"
@@ -40,7 +45,7 @@ def op_cases(
     floats = ["float32"] * (len(others) * 2 or 1) if strategy.floats else []
     choices = Choices(draw)
     dtype = np.dtype(choices.one_of(floats + others))
-    call = strategy.draw(Drawer(draw, dtype, precision, large, images))
+    call = strategy.draw(Drawer(draw, dtype, precision, large, images, few_rows))
     opset = call.opset or NEWEST_OPSET
     defaults = default_attributes(op, opset)
     given = {

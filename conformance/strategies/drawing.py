@@ -47,14 +47,21 @@ class OpStrategy:
 class Drawer(Choices):
     """Draws for one case. With `large`, its main tensor should take a MiB or more.
 
-    With `images`, the case should be one that the image layout takes.
+    With `images`, the case should be one that the image layout takes. With `few_rows`, a matrix
+    product should be one of a decoder's.
     """
 
     def __init__(
-        self, draw: st.DrawFn, dtype: DType, precision: str, large: bool, images: bool = False
+        self,
+        draw: st.DrawFn,
+        dtype: DType,
+        precision: str,
+        large: bool,
+        images: bool = False,
+        few_rows: bool = False,
     ) -> None:
         super().__init__(draw)
-        self.dtype, self.large, self.images = dtype, large, images
+        self.dtype, self.large, self.images, self.few_rows = dtype, large, images, few_rows
         self._storage = dtype if precision == "fp32" else np.dtype(np.float16)
         self._fill = self.one_of(_FILLS)
         self._random = np.random.default_rng(self.integer(0, 2**16))

@@ -3,6 +3,7 @@
 from onnx.defs import onnx_opset_version
 
 from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
+from clproof.engine.launch.matvec import MAX_ROWS
 from clproof.reference.shapes import Shape
 
 _GEMM_OF_ANY_RANK = 29
@@ -13,6 +14,9 @@ def _sizes(d: Drawer) -> tuple[int, int, int]:
     if d.large:
         rows, terms, columns = d.one_of([(512, 1024, 256), (2, 16384, 64), (8192, 64, 16)])
         return rows + d.integer(0, 65), terms + d.integer(0, 17), columns + d.integer(0, 65)
+    if d.few_rows:
+        terms, columns = d.one_of([(65, 130), (65, 130), (1100, 40), (9, 9000)])
+        return d.integer(1, MAX_ROWS), 15 + d.length(terms), 15 + d.length(columns)
     terms = d.length_or_zero(1025 if d.rarely() else 65)
     return d.length_or_zero(130), terms, d.length_or_zero(130)
 

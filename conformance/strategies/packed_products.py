@@ -21,7 +21,7 @@ def matmul_nbits(d: Drawer) -> Call:
         columns += d.integer(0, 65)
     else:
         # A language model has one row while it writes, and many while it reads.
-        rows = d.length_or_zero(70 if d.flag() else 4)
+        rows = d.integer(1, 2) if d.few_rows else d.length_or_zero(70 if d.flag() else 4)
         leading = d.one_of([(rows,), (1, rows), (2, rows), ()])
         terms, columns = d.length(1025 if d.rarely() else 130), d.length(130)
     blocks, flat = -(-terms // block_size), d.rarely()

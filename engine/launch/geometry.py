@@ -13,7 +13,7 @@ TILES = ((64, 64), (16, 64), (16, 16))
 NO_TILE_FITS = "the device's work-groups or local memory are too small for any tile"
 # Each row and each column of such a tile holds 16 terms as floats.
 _LOCAL_BYTES_FOR_A_LINE = 64
-_LANES = 64
+_LANES, _LANES_OF_A_LINE = 64, 256
 
 
 def require_floats(x: Operand) -> None:
@@ -86,3 +86,24 @@ def launch_grouped(
     while lanes > 1 and not builder.fits(name, storage, lanes, {"LANES": lanes}):
         lanes //= 2
     builder.launch_groups(name, storage, groups, lanes, *parameters, defines={"LANES": lanes})
+
+
+def line_defines(builder: Builder, name: str, storage: DType) -> dict[str, int]:
+    """For a kernel of lines.cl: its vectors, and the widest work-group that it may have."""
+    defines = {"WIDTH": (width := vector_width(builder)), "LANES": _LANES_OF_A_LINE}
+    if width > 4:
+        return defines | {"LANES": 1}
+    # Each work-item has a vector and a number in local memory.
+    while (lanes := defines["LANES"]) > 1 and not (
+        20 * lanes <= builder.runtime.device.local_memory
+        and builder.fits(name, storage, lanes, defines)
+    ):
+        defines["LANES"] //= 2
+    return defines
+
+
+def launch_by_line(
+    builder: Builder, name: str, storage: DType, lines: int, *parameters: Parameter
+) -> None:
+    defines = line_defines(builder, name, storage)
+    builder.launch_groups(name, storage, lines, defines["LANES"], *parameters, defines=defines)

@@ -31,6 +31,8 @@ class BufferPool:
         size, limit = max(int(size), 1), self.driver.device.max_allocation
         wanted = size if self.exact else max(size, min(_rounded(size), limit))
         with self.lock:
+            if buffer := self._pop(wanted):
+                return buffer
             for fitting in sorted(x for x in list(self._idle) if wanted <= x <= 2 * wanted):
                 if buffer := self._pop(fitting):
                     return buffer
@@ -63,7 +65,7 @@ class BufferPool:
         self._closed = False
 
     def _trim(self, most: int) -> None:
-        for size in list(self._idle):
+        for size in list(self._idle) if self._idle_bytes > most else ():
             while self._idle_bytes > most and (buffer := self._pop(size)):
                 self.driver.release(buffer)
 

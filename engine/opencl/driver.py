@@ -47,6 +47,7 @@ _Layer = TypeVar("_Layer", bound=Layer)
 
 class _Batching(threading.local):
     on = False
+    transfers: list[Array] | None = None
 
 
 class Driver:
@@ -206,10 +207,36 @@ class Driver:
     # Transfers
 
     def write(self, buffer: Buffer, data: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        self.command("WriteBuffer", order, buffer, _blocks(order), offset, data.nbytes, data)
+        if offset or order is not IN_ORDER or not self._put_off(buffer, data, reads=False):
+            self.command("WriteBuffer", order, buffer, _blocks(order), offset, data.nbytes, data)
 
     def read(self, buffer: Buffer, into: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        self.command("ReadBuffer", order, buffer, _blocks(order), offset, into.nbytes, into)
+        if offset or order is not IN_ORDER or not self._put_off(buffer, into, reads=True):
+            self.command("ReadBuffer", order, buffer, _blocks(order), offset, into.nbytes, into)
+
+    @contextmanager
+    def overlapping(self) -> Iterator[None]:
+        """Reads and writes may all end with the block, which spares a wait for each.
+
+        Until then, nothing may change their arrays or use what they bring.
+        """
+        self._batching.transfers = arrays = []
+        try:
+            yield
+        finally:
+            self._batching.transfers = None
+            if arrays:
+                self.finish()
+
+    def _put_off(self, buffer: Buffer, data: Array, reads: bool) -> bool:
+        arrays = self._batching.transfers
+        if arrays is None or not (self._direct and buffer in self._checks.live):
+            return False
+        if not (data.flags.carray if reads else data.flags.c_contiguous):
+            return False
+        arrays.append(data)
+        self._direct.transfer(buffer, data, reads)
+        return True
 
     def copy(
         self,
@@ -364,6 +391,14 @@ class Driver:
     def max_group_size(self, kernel: Kernel) -> int:
         return self.query_kernel(kernel, "WORK_GROUP_SIZE")
 
+    def set_argument(self, kernel: Kernel, index: int, argument: Argument) -> None:
+        live = self._checks.live
+        sound = argument in live if isinstance(argument, Handle) else type(argument) is not Local
+        if self._direct and sound and kernel in live:
+            self._direct.set_argument(kernel, index, argument)
+        else:
+            self.set_arguments(kernel, argument, first=index)
+
     def set_arguments(self, kernel: Kernel, *arguments: Argument, first: int = 0) -> None:
         make, function = self._checks.make, CALLS["clSetKernelArg"]
         for index, argument in enumerate(arguments, first):
@@ -387,6 +422,13 @@ class Driver:
         order: Order = IN_ORDER,
     ) -> None:
         self.command("NDRangeKernel", order, *_range(kernel, size, group, offset))
+
+    def launch_in_line(self, kernel: Kernel, size: int, group: int) -> None:
+        """In one dimension and in order, and so with less work for the host."""
+        if self._direct and kernel in self._checks.live:
+            self._direct.launch(kernel, size, group)
+        else:
+            self.launch(kernel, (size,), (group,))
 
     def launcher(self, launches: Sequence[tuple[Kernel, Shape, Shape]]) -> Callable[[], None]:
         """Makes these launches in turn, with as little as can be between them.
@@ -454,6 +496,7 @@ class Driver:
     def _stack(self, layers: list[Layer]) -> None:
         self._layers = sorted(layers, key=lambda layer: layer.depth)
         self._unminded = not any(layer.minds_launches for layer in layers)
+        self._direct = self._transport.direct if len(layers) == 1 else None
         for layer, inner in zip(self._layers, [*self._layers[1:], self._transport], strict=True):
             layer.inner = inner
 

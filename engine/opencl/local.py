@@ -17,6 +17,7 @@ import numpy as np
 from clproof.engine.opencl import local_callbacks, queries
 from clproof.engine.opencl.calls import LOOKUP, UINT
 from clproof.engine.opencl.constants import BY_FULL_NAME
+from clproof.engine.opencl.direct import Direct
 from clproof.engine.opencl.driver_process import ThisProcess
 from clproof.engine.opencl.handles import DEVICE, Address, Cell, Event, Handle, Map
 from clproof.engine.opencl.parameters import (
@@ -63,6 +64,7 @@ class LocalTransport(Terminal):
 
     def __init__(self, library: ctypes.CDLL, device: int) -> None:
         self._objects = _Objects(library, device)
+        self.direct = self._objects.direct()
         weakref.finalize(self, self._objects.discard_all).atexit = False
 
     def make(self, call: Call) -> None:
@@ -127,6 +129,9 @@ class _Objects(Transport):
 
     def settle(self) -> None:
         pass
+
+    def direct(self) -> Direct:
+        return Direct(lambda row: _bound(self._library, row, True, 0)[0], self._pointers)
 
     def _free(self, call: Call, arguments: list[Any]) -> Array | None:
         """Gives the memory of its list of pointers, if it has one."""

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from clproof.engine.opencl.calls import CALLS
 from clproof.engine.opencl.constants import status_name
+from clproof.engine.opencl.direct import Direct
 from clproof.engine.opencl.driver_process import DriverProcess
 from clproof.engine.opencl.handles import QUEUE, Address, Allocation, Handle, Map, SystemMemory
 from clproof.engine.opencl.host_steps import HOST
@@ -79,6 +80,7 @@ class Terminal(Transport):
     """A transport that is no layer: its calls go to the driver."""
 
     process: DriverProcess
+    direct: Direct | None = None
 
     @property
     def pointer_size(self) -> int:

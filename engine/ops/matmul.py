@@ -3,6 +3,7 @@
 from clproof.engine.launch.builder import Builder, Operand
 from clproof.engine.launch.gemm import Gemm, batch_starts, launch_gemm
 from clproof.engine.launch.geometry import broadcast_strides, require_floats
+from clproof.engine.launch.matvec import launch_matvec, suits_matvec
 from clproof.reference.ops.matmul import gemm_shape, matmul_shape
 from clproof.reference.shapes import Shape, broadcast
 
@@ -57,7 +58,8 @@ def _gemm(
     batch_strides += [c_strides[:-2], (0,) * len(batch)]
     starts, size = batch_starts(batch, batch_strides), (rows, columns, terms)
     gemm = Gemm(a, b, c, y, starts, size, a_strides, c_strides[-2:], alpha, beta, True)
-    launch_gemm(builder, gemm, b_strides)
+    launch = launch_matvec if suits_matvec(builder, gemm, b_strides) else launch_gemm
+    launch(builder, gemm, b_strides)
     return y
 
 

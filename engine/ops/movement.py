@@ -5,7 +5,6 @@ from math import prod
 import numpy as np
 
 from clproof.engine.launch.builder import Builder, Operand
-from clproof.engine.launch.geometry import quads
 from clproof.engine.launch.views import bits
 from clproof.engine.ops.creation import filled
 from clproof.reference.ops.movement import (
@@ -18,15 +17,20 @@ from clproof.reference.ops.movement import (
 )
 from clproof.reference.shapes import Array
 
+# A GPU's neighbouring work-items copy neighbouring quads.
+_RUN_ON_A_CPU = 256
+
 
 def concat(builder: Builder, *parts: Operand, axis: int) -> Operand:
     y = builder.output(concat_shape([x.shape for x in parts], axis), parts[0].storage)
-    offset = 0
-    for x in parts:
-        width = prod(x.shape[axis:])
-        items = prod(x.shape[:axis]) * quads(width)
-        builder.launch("concat", bits(y), items, x, y, width, prod(y.shape[axis:]), offset)
-        offset += width
+    offset, run = 0, _RUN_ON_A_CPU if builder.runtime.device.kind == "cpu" else 4
+    for first in range(0, len(parts), 2):
+        pair = parts[first : first + 2]
+        widths = (*(prod(x.shape[axis:]) for x in pair), 0)[:2]
+        items = prod(y.shape[:axis]) * sum(-(-width // run) for width in widths)
+        sizes = *widths, prod(y.shape[axis:]), offset
+        builder.launch("concat", bits(y), items, pair[0], pair[-1], y, sizes, run)
+        offset += sum(widths)
     return y
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from clproof.engine.launch.builder import Builder, Operand, Parameter
-from clproof.engine.launch.geometry import launch_tiled
+from clproof.engine.launch.geometry import launch_tiled, line_defines
+from clproof.engine.launch.matvec import MAX_ROWS
 from clproof.engine.ops.quantized import UINT8
 from clproof.reference.ops.packed_products import nbits_shape
 
 # The kinds of zero point, as the kernels number them.
 _MID_RANGE, _PACKED, _FLOATS = range(3)
-_MAX_ROWS_WITHOUT_TILES = 4
+_RESULTS_OF_A_LONE_ITEM, _LANES_OF_A_RESULT = 32, 16
 
 
 def matmul_nbits(
@@ -39,8 +40,14 @@ def matmul_nbits(
     operands: list[Parameter] = [a, b, scales, packed_zeros, float_zeros, blocks, bias, y]
     operands += [columns, sizes["K"]]
     builder = replace(builder, defines={**builder.defines, "BITS": sizes["bits"]})
-    if (rows := y.size // columns) <= _MAX_ROWS_WITHOUT_TILES:
-        builder.launch("matmul_nbits", a.storage, y.size, *operands)
+    if (rows := y.size // columns) <= MAX_ROWS:
+        defines = line_defines(builder, "matmul_nbits", a.storage)
+        lanes = defines["LANES"]
+        span = _RESULTS_OF_A_LONE_ITEM if lanes == 1 else max(lanes // _LANES_OF_A_RESULT, 1)
+        builder.launch_groups(
+            "matmul_nbits", a.storage, -(-y.size // span), lanes, *operands, rows, span,
+            defines=defines,
+        )  # fmt: skip
     else:
         launch_tiled(builder, "matmul_nbits_tiled", a.storage, (1, rows, columns), *operands, rows)
     return y

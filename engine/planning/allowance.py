@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from clproof.engine.devices.device import Device
-from clproof.engine.launch.epilogue import HEADS
+from clproof.engine.launch.epilogue import HEADS, LINKS
 from clproof.engine.memory.storage import HALF, NATIVE, as_stored, storage_type
 from clproof.reference.arithmetic import IMAGE_MEMORY, Arithmetic, Memory, buffer_memory
 from clproof.reference.evaluation import compute
@@ -47,11 +47,17 @@ class Allowance:
         """The last node's results before they are stored. Nothing is stored between the nodes.
 
         An epilogue in halves takes its kernel's result as a half. What it makes of `wide` inputs
-        alone, such as a batch normalisation's factor, comes from the host in float.
+        alone, such as a batch normalisation's factor, comes from the host in float. An op that is
+        spelt out is all in float.
         """
         first = stored_inputs(nodes[0], inputs, self.precision)
-        arithmetic, dtype = self._arithmetic(nodes[0], first), getattr(first[0], "dtype", None)
-        halves = self.precision == NATIVE and nodes[0].op in HEADS and self.device.half_arithmetic
+        spelt_out, dtype = (
+            any(n.op not in LINKS for n in nodes[1:]),
+            getattr(first[0], "dtype", None),
+        )
+        arithmetic = self.device.arithmetic if spelt_out else self._arithmetic(nodes[0], first)
+        in_halves = self.precision == NATIVE and nodes[0].op in HEADS and not spelt_out
+        halves = in_halves and self.device.half_arithmetic
         values: dict[str, Values] = dict(inputs)
         for position, node in enumerate(nodes):
             if halves and position == 1:

@@ -1,8 +1,9 @@
-"""Run a graph stage by stage, with a plan for each set of shapes."""
+"""Run a graph stage by stage, with a plan for each set of shapes: kept, patched or new."""
 
-from collections import ChainMap, Counter
-from collections.abc import Callable, Hashable, Mapping
-from typing import cast
+from collections import ChainMap, Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple, cast
 
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.memory.allocator import Allocator, Slot
@@ -10,16 +11,26 @@ from clproof.engine.planning.boundary import checked_feeds, results
 from clproof.engine.planning.jumps import Jump, Loops, Role
 from clproof.engine.planning.options import Options
 from clproof.engine.planning.plan import Observer, Plan, Weights
-from clproof.engine.planning.planner import plan_stage
+from clproof.engine.planning.planner import Given, plan_stage
 from clproof.engine.planning.schedule import Schedule
 from clproof.engine.planning.stage import STEERS, Placement, Snapshot, Stage
+from clproof.engine.support.errors import TooLargeError
 from clproof.engine.umat.tensor import Tensor, Value, as_array
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
-from clproof.reference.shapes import Array
+from clproof.reference.shapes import Array, DType, Shape
 
 # Each plan holds device memory, so only those of the most recent shapes are kept.
 _PLANS_FOR_EACH_STAGE = 4
+
+
+class _Key(NamedTuple):
+    """What a plan depends on. A patch can change only `shapes`."""
+
+    keep: frozenset[str]
+    types: frozenset[tuple[str, DType, bool]]
+    shapes: frozenset[tuple[str, Shape, bytes | None]]
+    """With the elements of the values that decide others' shapes."""
 
 
 class Executor:
@@ -42,7 +53,10 @@ class Executor:
         self.admit: Callable[[Stage], None] = lambda stage: None
         """Is shown each new plan's stage before it runs, and may refuse it."""
         self._runtime, self._allocator, self._fallback = runtime, allocator, fallback
-        self._plans: dict[int, dict[Hashable, Plan]] = {}
+        self._plans: dict[int, dict[_Key, Plan]] = defaultdict(dict)
+        self._recent: dict[int, deque[_Key]] = defaultdict(
+            partial(deque, maxlen=_PLANS_FOR_EACH_STAGE)
+        )
         self._weights: Weights = {}
         made = {name for node in self.graph.nodes for name in node.outputs}
         self._inner = made - {*self.graph.outputs, *self.schedule.deciding}
@@ -80,7 +94,7 @@ class Executor:
         values = checked_feeds(graph, feeds, pool := self._allocator.pool)
         self._last_run, self._times = {}, Counter()
         pool.reopen()
-        loops, sent = Loops(as_array), dict[int, tuple[Plan, dict[Slot, Value]]]()
+        loops, sent = Loops(as_array), dict[int, tuple[object, dict[Slot, Value]]]()
         while position < len(graph.nodes):
             if isinstance(node := graph.nodes[position], Jump) and node.op != "If":
                 position, values = self._iterate(node, position, values, loops, observe)
@@ -89,8 +103,8 @@ class Executor:
             stage = plan.stage
             if stage.refusal and not self._fallback:
                 raise type(stage.refusal)(f"{stage.refusal}, and fallback is off")
-            if loops and (position not in sent or sent[position][0] is not plan):
-                sent[position] = plan, {}
+            if loops and (position not in sent or sent[position][0] != (plan, plan.patches)):
+                sent[position] = (plan, plan.patches), {}
             values |= plan.run(values, observe, behind, sent[position][1] if loops else None)
             self._note(position, plan)
             position = stage.stop
@@ -156,25 +170,52 @@ class Executor:
 
     def _plan(self, position: int, values: dict[str, Value], keep: frozenset[str]) -> Plan:
         """A tensor among `values` that decides a shape becomes an array."""
-        given = []
+        types, shapes = [], []
         for name, x in values.items():
             if name in self.schedule.deciding:
                 values[name] = x = as_array(x)
-                given.append((name, x.shape, x.dtype, x.tobytes(), False))
+                shapes.append((name, x.shape, x.tobytes()))
             else:
-                given.append((name, x.shape, x.dtype, b"", isinstance(x, Tensor)))
-        key = frozenset(given), keep
-        plans = self._plans.setdefault(position, {})
+                shapes.append((name, x.shape, None))
+            types.append((name, x.dtype, isinstance(x, Tensor)))
+        key = _Key(keep, frozenset(types), frozenset(shapes))
+        plans, recent = self._plans[position], self._recent[position]
         if (plan := plans.pop(key, None)) is None:
-            if len(plans) >= _PLANS_FOR_EACH_STAGE:
-                plans.pop(next(iter(plans))).release()
-            kept = keep and keep | self._inner
-            stage = plan_stage(self._runtime, self.schedule, position, values, self.options, kept)
-            plan = Plan(stage, self._allocator, self._weights)
+            # Shapes that come back get a plan of their own, and are not patched to and fro.
+            plan = None if key in recent else self._patched(plans, key, values)
+            if not plan:
+                if len(plans) >= _PLANS_FOR_EACH_STAGE:
+                    plans.pop(next(iter(plans))).release()
+                kept = keep and keep | self._inner
+                stage = plan_stage(
+                    self._runtime, self.schedule, position, values, self.options, kept
+                )
+                plan = Plan(stage, self._allocator, self._weights)
             try:
-                self.admit(stage)
+                self.admit(plan.stage)
             except BaseException:
                 plan.release()
                 raise
+            recent.append(key)
         plans[key] = plan
         return plan
+
+    def _patched(self, plans: dict[_Key, Plan], key: _Key, values: dict[str, Value]) -> Plan | None:
+        """The latest of `plans` that can be made to fit. It is taken out of them."""
+        for old in reversed(list(plans)):
+            if (old.keep, old.types) != (key.keep, key.types):
+                continue
+            given: dict[str, Given | Array] = {}
+            for name, shape, elements in key.shapes - old.shapes:
+                x = values[name]
+                outline = Given(shape, x.dtype, isinstance(x, Tensor))
+                given[name] = outline if elements is None else as_array(x).copy()
+            try:
+                if plans[old].patch(given):
+                    return plans.pop(old)
+            except BaseException as error:
+                plans.pop(old).release()
+                # A new plan leaves no room to grow, and may fit.
+                if not isinstance(error, TooLargeError):
+                    raise
+        return None

@@ -1,8 +1,9 @@
 """A stage with its memory allocated and its kernels' arguments set, so that a run only enqueues."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, nullcontext
+from functools import cached_property, partial
 from itertools import groupby
 from math import prod
 from typing import TypeAlias
@@ -13,7 +14,9 @@ from clproof.engine.launch.builder import Launch, Operand, Step
 from clproof.engine.memory.allocator import Allocator, Slot
 from clproof.engine.memory.storage import as_stored
 from clproof.engine.opencl.handles import IN_ORDER, Buffer, Event, Image, Order
-from clproof.engine.planning.reuse import owners, require_host_room, require_room
+from clproof.engine.planning.patching import Patcher
+from clproof.engine.planning.planner import Given
+from clproof.engine.planning.reuse import lent, owners, require_host_room, require_room
 from clproof.engine.planning.stage import Group, Placement, Snapshot, Stage
 from clproof.engine.umat.tensor import Tensor, Value, as_array
 from clproof.reference import ModelError
@@ -25,31 +28,73 @@ _Operands: TypeAlias = Mapping[str, Operand | Array]
 # Snapshots wait in memory for their batch to end, and nothing is told of progress meanwhile.
 _BATCH_GROUPS, _BATCH_BYTES = 16, 1 << 20
 _COUNT = "\0count"
+_BYTE, _FEW_BYTES = np.dtype(np.uint8), 1 << 16
 
 
 class Plan:
     """`weights` holds the model's constants, which outlive the plan; it may gain entries."""
 
     def __init__(self, stage: Stage, allocator: Allocator, weights: Weights) -> None:
-        self.stage = stage
+        self.stage, self.patches = stage, 0
         self._allocator, self._driver, self._weights = allocator, allocator.driver, weights
         self._buffers: dict[Slot, Buffer] = {}
         self._images: dict[Slot, Image] = {}
         self._owned: list[Buffer | Image] = []
+        # Kernels work on a tensor's own memory, unless each buffer is to be inspected.
+        self._lent = lent(stage) if allocator.reuses else set()
+        self._room: dict[Slot, int] = {}
         try:
             self._place_slots()
             memory: dict[Slot, Buffer | Image] = {**self._buffers, **self._images}
             for step in self._launches():
-                arguments = [memory[a] if isinstance(a, Slot) else a for a in step.arguments]
-                self._driver.set_arguments(step.kernel, *arguments)
+                for index, argument in enumerate(step.arguments):
+                    if not isinstance(argument, Slot):
+                        self._driver.set_argument(step.kernel, index, argument)
+                    elif argument not in self._lent:
+                        self._driver.set_argument(step.kernel, index, memory[argument])
         except BaseException:
             self.release()
             raise
-        self._feeds = [(slot.feed, slot) for slot in self._buffers if slot.feed is not None]
+        self._feeds = [(slot.feed, slot) for slot in self._owner if slot.feed is not None]
         self._alarms = [slot for slot in self._buffers if slot.alarm]
         self._renewed = [(slot, slot.renew) for slot in self._buffers if slot.renew]
         self._for_host = {n: y for n, (y, _) in stage.results.items() if n not in stage.kept}
-        self._whole_run = [self._prepared(list(alike)) for _, alike in groupby(stage.steps, type)]
+        self._unsent: dict[Slot, None] = {}
+        """The tables that a patch has changed."""
+        self._holds: dict[Slot, Array] = {}
+        """What was last written into each slot for a value that follows from shapes."""
+        self._changing: set[Launch] = set()
+        """The launches whose arguments or sizes change from run to run."""
+        self._whole_run: list[Callable[[], None]] = []
+
+    @property
+    def own_bytes(self) -> int:
+        images = {first for first in self._owner.values() if first.image}
+        buffers = (x for x in self._owned if isinstance(x, Buffer))
+        return sum(x.size for x in buffers) + sum(slot.nbytes for slot in images)
+
+    def patch(self, given: Mapping[str, Given | Array]) -> bool:
+        """Become the plan for values of which `given` differ, if that has the same kernels.
+
+        If it has not, nothing changes. After an error, the plan can only be released.
+        """
+        if (changes := self._patcher.patch(given)) is None:
+            return False
+        self.patches += 1
+        slots = [part.own[i] for part, change in changes for i, _ in change.slots]
+        slots = [slot for slot in slots if slot in self._owner]
+        self._make_room(slots)
+        self._unsent |= {slot: None for slot in slots if slot.data is not None}
+        for part, change in changes:
+            for i, size, group, numbers in change.launches:
+                step = part.launches[i]
+                step.size, step.group, arguments = size, group, list(step.arguments)
+                for index, number in numbers:
+                    arguments[index] = number
+                    self._driver.set_argument(step.kernel, index, number)
+                step.arguments = tuple(arguments)
+                self._note_change(step)
+        return True
 
     def run(
         self,
@@ -62,28 +107,27 @@ class Plan:
 
         `sent` has what each slot still holds, so that a loop sends only what has changed.
         """
-        sent = {} if sent is None else sent
-        for name, slot in self._feeds:
-            if sent.get(slot) is not values[name]:
-                self._feed(slot, values[name])
-                sent[slot] = values[name]
-        for slot, renew in self._renewed:
-            self._allocator.write(self._buffers[slot], renew())
-        if observe:
-            self._run_observed(values, observe)
-        with self._driver.batch():
-            for enqueue in () if observe else self._whole_run:
-                enqueue()
-            flags = self._read_alarms(() if observe else self._alarms)
-            read = self._read(self._for_host)
-            if behind:
-                behind()
+        with nullcontext() if observe else self._driver.overlapping():
+            held = self._send(values, {} if sent is None else sent)
+            tensors = self._new_tensors()
+            if observe:
+                self._run_observed(values, observe)
+            elif not self._whole_run:
+                self._whole_run = list(self._prepared())
+            with self._driver.batch():
+                for enqueue in () if observe else self._whole_run:
+                    enqueue()
+                held.clear()
+                flags = self._read_alarms(() if observe else self._alarms)
+                read = self._read(self._for_host)
+                if behind:
+                    behind()
         self._check_alarms(flags)
         arrays = self._arrays(self._for_host, read, values)
-        results: dict[str, Value] = {name: x.copy() for name, x in self.stage.known.items()}
+        results: dict[str, Value] = {n: self.stage.known[n].copy() for n in self.stage.handed_on}
         for name, (operand, dtype) in self.stage.results.items():
             if name in self.stage.kept:
-                results[name] = self._as_tensor(operand)
+                results[name] = tensors.get(name) or self._as_tensor(operand)
             else:
                 results[name] = arrays[name].astype(dtype, copy=False)
         return results
@@ -124,23 +168,128 @@ class Plan:
 
     def enqueue(self, steps: Sequence[Step], order: Order = IN_ORDER) -> None:
         for step in steps:
-            if isinstance(step, Launch):
+            if isinstance(step, Launch) and order is IN_ORDER:
+                self._driver.launch_in_line(step.kernel, step.size, step.group)
+            elif isinstance(step, Launch):
                 self._driver.launch(step.kernel, (step.size,), (step.group,), None, order)
             else:
                 source, target = (self._buffers[slot] for slot in step.arguments)
                 self._driver.copy(source, target, step.arguments[1].nbytes, 0, 0, order)
 
-    def _prepared(self, steps: Sequence[Step]) -> Callable[[], None]:
-        launches = [(s.kernel, (s.size,), (s.group,)) for s in steps if isinstance(s, Launch)]
-        return self._driver.launcher(launches) if launches else partial(self.enqueue, steps)
+    def _prepared(self) -> Iterator[Callable[[], None]]:
+        def lasts(step: Step) -> bool:
+            return isinstance(step, Launch) and step not in self._changing
 
-    def _feed(self, slot: Slot, value: Value) -> None:
-        """A tensor is copied on the device, so the kernels' arguments stay as they were set."""
+        for lasting, alike in groupby(self.stage.steps, lasts):
+            steps = list(alike)
+            launches = [(s.kernel, (s.size,), (s.group,)) for s in steps if isinstance(s, Launch)]
+            yield self._driver.launcher(launches) if lasting else partial(self.enqueue, steps)
+
+    def _note_change(self, step: Launch) -> None:
+        if step not in self._changing:
+            self._changing.add(step)
+            self._whole_run = []
+
+    @cached_property
+    def _patcher(self) -> Patcher:
+        return Patcher(self.stage)
+
+    @cached_property
+    def _users(self) -> dict[Slot, list[tuple[Launch, int]]]:
+        users = defaultdict(list)
+        for step in self._launches():
+            for index, argument in enumerate(step.arguments):
+                if isinstance(argument, Slot):
+                    users[argument].append((step, index))
+        return users
+
+    @cached_property
+    def _sharers(self) -> dict[Slot, list[Slot]]:
+        sharers = defaultdict(list)
+        for slot, first in self._owner.items():
+            sharers[first].append(slot)
+        return sharers
+
+    def _move(self, slot: Slot, buffer: Buffer) -> None:
+        if self._buffers.get(slot) is not buffer:
+            for step, index in self._users[slot]:
+                if slot in self._lent:
+                    self._note_change(step)
+                self._driver.set_argument(step.kernel, index, buffer)
+            self._buffers[slot] = buffer
+
+    def _make_room(self, resized: list[Slot]) -> None:
+        """What has grown once will grow again, so it gets more than it needs."""
+        exact, device, wanted = not self._allocator.reuses, self._driver.device, {}
+        for slot in resized:
+            first = self._owner[slot]
+            size = self._room.get(slot, 0) if slot in self._lent else self._buffers[slot].size
+            if exact or not _suits(size, slot.nbytes):
+                needed = max(sharer.nbytes for sharer in self._sharers[first])
+                if exact or not _suits(size, needed):
+                    room = min(needed + needed // 2, device.max_allocation)
+                    wanted[first] = first if exact else Slot(first.label, (room,), _BYTE)
+        if not wanted:
+            return
+        require_room({first: wanted.get(first, first) for first in self._sharers}, device)
+        require_host_room(self.stage, wanted.values(), self._driver)
+        for first, room_for_it in wanted.items():
+            if first in self._lent:
+                self._room[first] = room_for_it.nbytes
+                continue
+            self._owned.remove(old := self._buffers[first])
+            self._allocator.release(old)
+            self._owned.append(buffer := self._allocator.allocate(room_for_it))
+            self._whole_run = []
+            self._holds.pop(first, None)
+            for slot in self._sharers[first]:
+                self._move(slot, buffer)
+
+    def _send(self, values: Mapping[str, Value], sent: dict[Slot, Value]) -> list[Value]:
+        """Gives what must be kept until the kernels are enqueued."""
+        held, known = [], self.stage.known
+        for name, slot in self._feeds:
+            if name in known:
+                if self._holds.get(slot) is not known[name]:
+                    self._feed(slot, known[name])
+                    self._holds[slot] = known[name]
+            elif slot in self._lent or sent.get(slot) is not values[name]:
+                held.append(self._feed(slot, values[name]))
+                sent[slot] = values[name]
+        for slot in self._unsent:
+            self._feed(slot, np.asarray(slot.data))
+        self._unsent = {}
+        for slot, renew in self._renewed:
+            self._feed(slot, renew())
+        return held
+
+    def _feed(self, slot: Slot, value: Value) -> Value:
         if not isinstance(value, Tensor):
             self._allocator.write(self._buffers[slot], as_stored(value, slot.storage))
-        elif slot.nbytes:
-            with value.on_device(writes=False) as (source, offset):
+            return value
+        source, offset = value.place(writes=False)
+        if slot not in self._lent:
+            if slot.nbytes:
                 self._driver.copy(source, self._buffers[slot], slot.nbytes, offset)
+        elif offset:
+            # Kernels take only the start of a buffer.
+            whole = Tensor.empty(self._allocator.pool, value.shape, value.dtype)
+            whole.copy_from(value)
+            return self._feed(slot, whole)
+        else:
+            self._move(slot, source)
+        return value
+
+    def _new_tensors(self) -> dict[str, Tensor]:
+        """Those that kernels will write. Of two results in one slot, the second is a copy."""
+        tensors, free = {}, self._lent - self.stage.tensors
+        for name, (y, _) in self.stage.results.items() if free else ():
+            if name in self.stage.kept and y.slot in free:
+                free.remove(y.slot)
+                shape, room = tuple(map(int, y.shape)), self._room.get(y.slot, 0)
+                tensors[name] = tensor = Tensor.empty(self._allocator.pool, shape, y.storage, room)
+                self._move(y.slot, tensor.place(writes=True)[0])
+        return tensors
 
     def _as_tensor(self, y: Operand) -> Tensor:
         """A copy, which later runs leave alone."""
@@ -163,6 +312,9 @@ class Plan:
             self._check_alarms(flags)
             for group, (before, after) in zip(groups, reads, strict=True):
                 inputs = self._arrays(group.inputs, before, values)
+                # A patch may have replaced them.
+                on_host = (n for n, x in group.inputs.items() if not isinstance(x, Operand))
+                inputs |= {name: self.stage.planner.on_host(name) for name in on_host}
                 outputs = self._arrays(group.outputs, after, values)
                 observe(Snapshot(group.placement, inputs, outputs))
 
@@ -204,7 +356,8 @@ class Plan:
         if read is not None:
             return self._allocator.tensor_in(read, x.slot) if x.slot.image else read
         # No kernel reads it, or only a copy in another order.
-        unsent = as_array(values[x.slot.feed or ""]) if x.slot.data is None else x.slot.data
+        if (unsent := x.slot.data) is None:
+            unsent = as_array(ChainMap(self.stage.known, values)[x.slot.feed or ""])  # type: ignore[arg-type]
         return as_stored(unsent, x.storage).reshape(x.shape)
 
     def _read_alarms(self, alarms: Sequence[Slot]) -> dict[Slot, Array]:
@@ -224,17 +377,15 @@ class Plan:
         return [step for step in self.stage.steps if isinstance(step, Launch)]
 
     def _place_slots(self) -> None:
-        owner = owners(self.stage, self._allocator.reuses)
+        self._owner = owner = owners(self.stage, self._allocator.reuses)
         require_room(owner, self._driver.device)
         new = {x for x in owner.values() if not (x.shared and _key(x) in self._weights)}
         require_host_room(self.stage, new, self._driver)
         for slot, first in owner.items():
             if slot.image:
                 self._images[slot] = self._images.get(first) or self._image_for(slot)
-            else:
+            elif slot not in self._lent:
                 self._buffers[slot] = self._buffers.get(first) or self._buffer_for(slot)
-        self.own_bytes = sum(x.size for x in self._owned if isinstance(x, Buffer))
-        self.own_bytes += sum(slot.nbytes for slot in set(owner.values()) if slot.image)
 
     def _image_for(self, slot: Slot) -> Image:
         self._owned.append(image := self._allocator.allocate_image(slot))
@@ -262,6 +413,10 @@ def _in_batches(groups: Sequence[Group]) -> Iterator[list[Group]]:
         if size >= _BATCH_BYTES or len(batch) == _BATCH_GROUPS or group is groups[-1]:
             yield batch
             batch, size = [], 0
+
+
+def _suits(size: int, needed: int) -> bool:
+    return needed <= size <= 8 * needed + _FEW_BYTES
 
 
 def _key(weight: Slot) -> tuple[str, DType]:

@@ -1,9 +1,14 @@
 """Turn nodes into steps, for one set of input shapes."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+import pickle
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,24 +22,29 @@ from clproof.engine.memory.storage import FLOAT, HALF, NATIVE, storage_type
 from clproof.engine.ops import LAUNCHERS
 from clproof.engine.ops.image import IMAGE_OPS
 from clproof.engine.planning.jumps import Jump, Role
-from clproof.engine.planning.layer_norm import SPELLING, as_one_node
 from clproof.engine.planning.options import Options
 from clproof.engine.planning.schedule import Schedule, static_inputs
-from clproof.engine.planning.stage import STEERS, Group, Placement, Stage
+from clproof.engine.planning.spellings.matching import Mismatch, Spelling, need
+from clproof.engine.planning.stage import STEERS, Draft, Group, Placement, Stage
 from clproof.engine.support.errors import TooLargeError
 from clproof.engine.umat.tensor import Tensor, Value
-from clproof.reference import UnsupportedError
+from clproof.reference import ModelError, UnsupportedError
 from clproof.reference.dtypes import output_dtypes
 from clproof.reference.errors import NoRoomError
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import InputType, Node
 from clproof.reference.ops import OPS
 from clproof.reference.ops.control_flow import BRANCHES, branch_taken
-from clproof.reference.room import FoldingRoom
-from clproof.reference.shapes import Array, DType
+from clproof.reference.ops.shape import OPS as SHAPE_OPS
+from clproof.reference.room import FoldingRoom, Room
+from clproof.reference.shapes import Array, DType, Shape
 
 ON_SHAPES = "it depends only on shapes"
 _WORTH_A_LAUNCH = 1024
+# Larger constants count as different.
+_COMPARED_ELEMENTS = 64
+# A value's name, and whether its elements matter or only its shape.
+Read: TypeAlias = tuple[str, bool]
 
 
 def plan_stage(
@@ -49,10 +59,20 @@ def plan_stage(
 
     The results that `keep` names stay on the device.
     """
-    return _Planner(runtime, schedule, start, values, options).plan(keep)
+    return Planner(runtime, schedule, start, values, options, keep).plan()
 
 
-class _Planner:
+class Given(NamedTuple):
+    """A value that is there when the stage begins."""
+
+    shape: Shape
+    dtype: DType
+    on_device: bool
+
+
+class Planner:
+    """It keeps none of the caller's values, but for copies of those that decide shapes."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -60,19 +80,22 @@ class _Planner:
         start: int,
         values: Mapping[str, Value],
         options: Options,
+        keep: Collection[str],
     ) -> None:
         self._runtime, self._schedule, self._options = runtime, schedule, options
-        self._graph, self._stage = schedule.graph, Stage(start)
-        self._tensors = {name: x for name, x in values.items() if isinstance(x, Tensor)}
-        arrays = {name: x for name, x in values.items() if not isinstance(x, Tensor)}
-        self._host = {**self._graph.constants, **arrays}
+        self._graph, self._stage, self._keep = schedule.graph, Stage(start, self), keep
+        self._given = {n: Given(x.shape, x.dtype, isinstance(x, Tensor)) for n, x in values.items()}
+        deciding = {n: np.array(x) for n, x in values.items() if n in schedule.deciding}
+        self._host = {**self._graph.constants, **deciding}
         self._room = FoldingRoom(self._graph.constants)
         self._made: dict[str, tuple[Operand, DType]] = {}
         self._makers: dict[str, Node] = {}
         # Each value in each storage type and layout in which a kernel has wanted it.
         self._forms: dict[tuple[str, DType, bool], Operand] = {}
+        self._met: list[Operand] = []
+        self._dry = False
 
-    def plan(self, keep: Collection[str]) -> Stage:
+    def plan(self) -> Stage:
         stage, nodes = self._stage, self._graph.nodes
         with self._undone_on_error():
             while stage.stop < len(nodes) and not stage.refusal:
@@ -85,8 +108,9 @@ class _Planner:
                     stage.stop = self._branch(node) + 1
                     continue
                 try:
-                    stage.groups.append(self._group(node))
-                    stage.stop += len(stage.groups[-1].placement.nodes)
+                    stage.drafts.append(draft := self._draft(""))
+                    stage.groups.append(draft.group)
+                    stage.stop += len(draft.group.placement.nodes)
                 except (TooLargeError, NoRoomError):
                     raise
                 except UnsupportedError as refusal:
@@ -95,8 +119,125 @@ class _Planner:
                     break
             for name in self._made:
                 if self._schedule.last_use[name] >= stage.stop:
-                    self._hand_over(name, name in keep)
+                    stage.drafts.append(draft := self._draft(name))
+                    if draft.group.inputs != draft.group.outputs:
+                        stage.groups.append(draft.group)
+        stage.handed_on = [x for x in stage.known if self._schedule.last_use[x] >= stage.stop]
         return stage
+
+    # What a patch needs
+
+    def considered(self, draft: Draft) -> tuple[Node, ...]:
+        """The nodes that planning looked at, also those that it did not fuse."""
+        if draft.result:
+            return ()
+        node = self._graph.nodes[draft.position]
+        spelling = self._schedule.spellings.get(node)
+        spelt = spelling.nodes if spelling else ()
+        return tuple(dict.fromkeys((node, *spelt, *self._schedule.links.get(node, ()))))
+
+    def reads(self, draft: Draft) -> list[Read]:
+        """What a draft depends on, besides constants."""
+        nodes = self.considered(draft)
+        static = {name for node in nodes for name in static_inputs(node)}
+        if nodes and nodes[0] in self._schedule.on_shapes and nodes[0].op not in SHAPE_OPS:
+            static.update(nodes[0].inputs)
+        names = _read_by(nodes) if nodes else [draft.result]
+        return [
+            (x, x in static and x in self._host) for x in names if x not in self._graph.constants
+        ]
+
+    def fact(self, name: str, elements: bool) -> Hashable:
+        """All that planning can see of a value, and that may differ between two runs."""
+        if elements:
+            return _fact_of(self._host[name])
+        x = self._value(name)
+        # A launcher may read the data behind a reshaped constant.
+        return (x.shape, x.slot) if isinstance(x, Operand) and x.slot.data is not None else x.shape
+
+    def kind(self, draft: Draft) -> Hashable:
+        """All else that planning can see, without names. Alike layers have drafts of one kind."""
+        nodes, constants = self.considered(draft), self._graph.constants
+        names = [name for node in nodes for name in (*node.inputs, *node.outputs)]
+        numbers = {name: i for i, name in enumerate(dict.fromkeys(["", *names, draft.result]))}
+        reads, end = dict(self.reads(draft)), draft.position + len(nodes)
+
+        def traits(name: str) -> object:
+            if name in constants:
+                x = constants[name]
+                return (x.dtype, _fact_of(x)) if x.size <= _COMPARED_ELEMENTS else name
+            if name in reads:
+                fed = name in self._given and self._given[name].on_device
+                places = name in self._made, name in self._host, name in self._stage.known, fed
+                return self._dtype(name), places, name in self._keep
+            last_use = min(self._schedule.last_use[name], end) - draft.position
+            return name in self._graph.outputs, max(last_use, -1)
+
+        return tuple(map(traits, numbers)), *(
+            (
+                *(node.op, node.version, pickle.dumps(dict(node.attributes))),
+                *(tuple(map(numbers.get, side)) for side in (node.inputs, node.outputs)),
+                node.name in self._options.on_host,
+            )
+            for node in nodes
+        )
+
+    def give(self, name: str, x: Given | Array) -> Given | Array:
+        """Put `x` in the place of a value that the host has, and return that one."""
+        if isinstance(x, Given):
+            self._given[name], before = x, self._given[name]
+            return before
+        if name in self._stage.known:
+            self._stage.known[name] = x
+        self._host[name], earlier = x, self._host[name]
+        return earlier
+
+    def on_host(self, name: str) -> Array:
+        return self._host[name]
+
+    def room(self) -> Room:
+        """For what one patch computes from shapes, beside all that the first plan did."""
+        return copy(self._room)
+
+    def still_refuses(self) -> bool:
+        """Whether the node behind the stage has no kernel, for the same reason, if it had none."""
+        if refusal := self._stage.refusal:
+            try:
+                self._rehearsal(self._stage.stop, len(self._forms))._draft("")
+            except UnsupportedError as again:
+                return (type(again), again.args) == (type(refusal), refusal.args)
+        return not refusal
+
+    def again(self, draft: Draft) -> Draft:
+        """What planning would now make of it, with no kernels, and with no change to the stage."""
+        return self._rehearsal(draft.position, draft.forms_before)._draft(draft.result)
+
+    def computed(self, node: Node, room: Room) -> dict[str, Array]:
+        """The results of a node that depends only on shapes."""
+        inputs = {
+            # Of a tensor on the device, only the shape is read.
+            name: self._host[name] if name in self._host else _of_shape(self._value(name).shape)
+            for name in filter(None, node.inputs)
+        }
+        return run_node(node, inputs, room)
+
+    def _rehearsal(self, position: int, forms: int) -> "Planner":
+        dry = copy(self)
+        dry._dry, dry._stage = True, Stage(position, dry, known=self._stage.known)
+        dry._made, dry._makers = self._made.copy(), self._makers.copy()
+        dry._forms = dict(islice(self._forms.items(), forms))
+        return dry
+
+    # Planning
+
+    def _draft(self, result: str) -> Draft:
+        """Plan the next group, or else the handing over of a `result`."""
+        self._met, position, forms = [], self._stage.stop, len(self._forms)
+        group = self._hand_over(result) if result else self._group(self._graph.nodes[position])
+        made = list(islice(reversed(self._forms.values()), len(self._forms) - forms))
+        if not result:
+            made += [y for y in group.outputs.values() if isinstance(y, Operand)]
+        return Draft(position, result, forms, group, self._met, made)
 
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:
@@ -105,7 +246,7 @@ class _Planner:
             yield
         except BaseException:
             for step in self._stage.steps[steps:]:
-                if isinstance(step, Launch):
+                if isinstance(step, Launch) and not self._dry:
                     self._runtime.driver.release(step.kernel)
             del self._stage.steps[steps:]
             while len(self._forms) > forms:
@@ -121,6 +262,7 @@ class _Planner:
             branch = branch_taken(condition)
         placement = Placement((jump,), "host", STEERS, enters=branch)
         self._stage.groups.append(Group(placement, {name: condition}, {}, []))
+        self._stage.conditions.add(name)
         return self._schedule.jumps[jump.source, Role.TEST if branch == BRANCHES[0] else Role.SKIP]
 
     def _group(self, node: Node) -> Group:
@@ -133,7 +275,7 @@ class _Planner:
                 raise UnsupportedError("it has no kernel")
             if node.name in self._options.on_host:
                 raise UnsupportedError("the host was asked for")
-            if group := self._layer_norm(node, dtypes[0]):
+            if group := self._spelt_out(node):
                 return group
             if self._options.layout != "image":
                 return self._on_device(node, dtypes, "buffer")
@@ -143,49 +285,48 @@ class _Planner:
                 return self._on_device(node, dtypes, "buffer", str(reason))
 
     def _on_shapes(self, node: Node) -> Group:
-        inputs = {
-            # Of a tensor on the device, only the shape is read.
-            name: np.broadcast_to(np.uint8(0), self._value(name).shape)
-            if name in self._made or name in self._tensors
-            else self._host[name]
-            for name in filter(None, node.inputs)
-        }
-        outputs = run_node(node, inputs, self._room)
-        self._host |= outputs
+        self._host |= (outputs := self.computed(node, self._room))
         self._stage.known |= outputs
         return Group(Placement((node,), "host", ON_SHAPES), {}, dict(outputs), [])
 
-    def _layer_norm(self, first: Node, dtype: DType) -> Group | None:
-        if first.op != SPELLING[0] or not self._options.fusion:
-            return None
-        end, constants = self._stage.stop + len(SPELLING), self._graph.constants
-        nodes = self._graph.nodes[self._stage.stop : end]
-        shape = self._value(first.inputs[0]).shape
-        whole = as_one_node(
-            nodes, constants, shape, dtype, storage_type(dtype, self._options.precision)
-        )
-        if (
-            not whole
-            or any(self._schedule.last_use[node.outputs[0]] >= end for node in nodes[:-1])
-            or any(node.name in self._options.on_host for node in nodes)
-        ):
-            return None
+    def _spelt_out(self, first: Node) -> Group | None:
+        if (spelling := self._schedule.spellings.get(first)) and self._options.fusion:
+            with suppress(Mismatch, ModelError), self._undone_on_error():
+                return self._as_one(spelling)
+        self._met.clear()
+        return None
+
+    def _as_one(self, spelling: Spelling) -> Group:
+        nodes, steps, dtype = spelling.nodes, self._stage.steps, self._dtype(spelling.operands[0])
+        need(dtype.kind == "f" and not any(node.name in self._options.on_host for node in nodes))
+        dtypes: dict[str, DType] = {}
+        for node in nodes:
+            given = [(dtypes.get(x) or self._dtype(x)) if x else None for x in node.inputs]
+            dtypes |= zip(node.outputs, output_dtypes(node, given), strict=False)
+        need({*dtypes.values()} == {dtype})
+        unread = _read_by(nodes).keys() - spelling.operands
+        need(self._host.keys() >= {*unread, *spelling.static})
+        sources: dict[str, Operand | Array] = {name: self._host[name] for name in sorted(unread)}
+        first, work = len(steps), partial(self._work, nodes, None, "buffer")
+        builder = replace(self._builder(nodes[0], spelling.file), work=work)
+        operands = {name: self._operand(builder, sources, name) for name in spelling.operands}
+        y = spelling.launcher(builder, operands, {n: self._host[n] for n in spelling.static})
+        self._made[name := nodes[-1].outputs[0]], self._makers[name] = (y, dtype), nodes[0]
         why = "it has no kernel for images" if self._options.layout == "image" else ""
-        group = self._on_device(whole, (dtype,), "buffer", why)
-        unread = {name: constants[name] for n in nodes for name in n.inputs if name in constants}
-        placement = replace(group.placement, nodes=nodes)
-        return replace(group, placement=placement, inputs={**unread, **group.inputs})
+        images = frozenset(n for n, x in sources.items() if isinstance(x, Operand) and x.slot.image)
+        placement = Placement(nodes, "buffer", why, _kernels(steps[first:]), images)
+        return Group(placement, sources, {name: y}, steps[first:])
 
     def _on_device(self, node: Node, dtypes: tuple[DType, ...], where: str, why: str = "") -> Group:
         steps, (file, launcher) = self._stage.steps, LAUNCHERS[node.op]
         first, imaged = len(steps), self._image_inputs(node) if where == "image" else 0
         launcher = IMAGE_OPS[node.op].launcher if imaged else launcher
         chain = self._chain(node, dtypes[0])
-        builder = Builder(self._runtime, self._options.precision, node, file, steps, chain)
+        builder = replace(self._builder(node, file), chain=chain)
         sources: dict[str, Operand | Array] = {}
         with self._undone_on_error():
             inputs = [self._input(builder, i, i < imaged, sources) for i in range(len(node.inputs))]
-            work = partial(self._work, node, chain, where)
+            work = partial(self._work, (node,), chain, where)
             fetch = partial(self._operand, builder, sources)
             results = launcher(replace(builder, work=work, fetch=fetch), *inputs, **node.attributes)
             nodes = (node, *(chain.taken if chain else ()))
@@ -197,7 +338,8 @@ class _Planner:
                     y = builder.converted(y, storage_type(dtypes[i], builder.precision, wide=wide))
                     # A reshape is free inside a plan, but a model's output has memory of its own.
                     aliased = name in self._graph.outputs and y.slot in read and not y.slot.image
-                    made[name] = (builder.copied(y) if aliased else y, dtypes[i])
+                    y = builder.copied(y) if aliased else y
+                    made[name] = (Operand(y.shape, y.slot, y.counted), dtypes[i])
         self._made |= made
         self._makers |= dict.fromkeys(made, node)
         for name in (name for link in nodes[1:] for name in link.inputs):
@@ -209,11 +351,16 @@ class _Planner:
         placement = Placement(nodes, where, why, kernels, via_images, half_epilogue=halves)
         return Group(placement, sources, {n: y for n, (y, _) in made.items()}, steps[first:])
 
-    def _work(self, node: Node, chain: Chain | None, where: str) -> Work:
-        nodes, known = (node, *(chain.taken if chain else ())), self._graph.constants
+    def _builder(self, node: Node, file: str) -> Builder:
+        precision, steps = self._options.precision, self._stage.steps
+        return Builder(self._runtime, precision, node, file, steps, dry=self._dry)
+
+    def _work(self, first: Sequence[Node], chain: Chain | None, where: str) -> Work:
+        nodes, known = (*first, *(chain.taken if chain else ())), self._graph.constants
+        static = {name for node in first for name in static_inputs(node)}
         own = {"", *(name for each in nodes for name in each.outputs)}
         names = [name for each in nodes for name in each.inputs if name not in own]
-        fixed = {n: self._host[n] for n in names if n in known or n in static_inputs(node)}
+        fixed = {n: self._host[n] for n in names if n in known or n in static}
         fed = {n: InputType(self._dtype(n), self._value(n).shape) for n in names if n not in fixed}
         return Work(nodes, fed, fixed, self._options.precision, where)
 
@@ -243,14 +390,14 @@ class _Planner:
         }
         return Chain(names[0], dtype, links, constants, tensors, last_use)
 
-    def _value(self, name: str) -> Operand | Value:
-        return self._made[name][0] if name in self._made else self._given(name)
+    def _value(self, name: str) -> Operand | Given | Array:
+        return self._made[name][0] if name in self._made else self._outside(name)
 
-    def _given(self, name: str) -> Value:
-        return self._tensors[name] if name in self._tensors else self._host[name]
+    def _outside(self, name: str) -> Given | Array:
+        return self._host[name] if name in self._host else self._given[name]
 
     def _dtype(self, name: str) -> DType:
-        return self._made[name][1] if name in self._made else self._given(name).dtype
+        return self._made[name][1] if name in self._made else self._outside(name).dtype
 
     def _input(
         self, builder: Builder, position: int, image: bool, sources: dict[str, Operand | Array]
@@ -279,18 +426,18 @@ class _Planner:
         return self._form(builder, name, source, storage, image)
 
     def _upload(self, builder: Builder, name: str, storage: DType) -> Operand:
-        fixed = name in self._graph.constants or name in self._stage.known
-        if name in self._tensors:
+        fixed = name not in self._given
+        shape, label = self._outside(name).shape, f"input {name!r}"
+        if on_device := not fixed and self._given[name].on_device:
             storage = self._dtype(name)
-        elif not fixed and self._converts(self._dtype(name), storage, self._host[name].size):
+        elif not fixed and self._converts(self._dtype(name), storage, prod(shape)):
             storage = FLOAT
         if (key := (name, storage, False)) not in self._forms:
-            shape, label = self._given(name).shape, f"input {name!r}"
-            if fixed:
-                shared = name in self._graph.constants
-                slot = Slot(label, shape, storage, data=self._host[name], shared=shared)
+            if name in self._graph.constants:
+                slot = Slot(label, shape, storage, data=self._host[name], shared=True)
             else:
                 slot = Slot(label, shape, storage, feed=name)
+                self._stage.tensors.update([slot] * on_device)
             self._forms[key] = builder.checked(slot)
         return self._forms[key]
 
@@ -305,6 +452,7 @@ class _Planner:
     def _form(
         self, builder: Builder, name: str, x: Operand, storage: DType, image: bool
     ) -> Operand:
+        self._met.append(x)
         if (x.storage, x.slot.image) == (storage, image):
             return x
         if (key := (name, storage, image)) not in self._forms:
@@ -315,27 +463,34 @@ class _Planner:
             else:
                 form = builder.converted(self._form(builder, name, x, x.storage, False), storage)
             self._forms[key] = form
+        self._met.append(self._forms[key])
         return self._forms[key]
 
-    def _hand_over(self, name: str, kept: bool) -> None:
+    def _hand_over(self, name: str) -> Group:
         """Results leave in buffers."""
-        (x, dtype), stage = self._made[name], self._stage
-        first, precision = len(stage.steps), self._options.precision
-        builder = Builder(self._runtime, precision, self._makers[name], "", stage.steps)
-        if x.counted:
-            stage.results[name] = (x, dtype)
-            return
-        storage = dtype if kept or self._converts(dtype, x.storage, x.size) else x.storage
-        y = self._form(builder, name, x, storage, False)
-        if kept:
-            stage.kept.add(name)
-        stage.results[name] = (y, dtype)
-        if y is not x:
-            steps = stage.steps[first:]
-            placement = Placement(
-                (), "buffer", "", _kernels(steps), frozenset([name] * x.slot.image)
-            )
-            stage.groups.append(Group(placement, {name: x}, {name: y}, steps))
+        (x, dtype), stage, kept = self._made[name], self._stage, name in self._keep
+        first, y = len(stage.steps), x
+        if not x.counted:
+            storage = dtype if kept or self._converts(dtype, x.storage, x.size) else x.storage
+            y = self._form(self._builder(self._makers[name], ""), name, x, storage, False)
+            stage.kept.update([name] * kept)
+        stage.results[name], steps = (y, dtype), stage.steps[first:]
+        placement = Placement((), "buffer", "", _kernels(steps), frozenset([name] * x.slot.image))
+        return Group(placement, {name: x}, {name: y}, steps)
+
+
+def _fact_of(array: Array) -> Hashable:
+    return array.shape, array.tobytes()
+
+
+def _read_by(nodes: Sequence[Node]) -> dict[str, None]:
+    """What they read from outside, in order."""
+    own = {"", *(name for node in nodes for name in node.outputs)}
+    return {name: None for node in nodes for name in node.inputs if name not in own}
+
+
+def _of_shape(shape: Shape) -> Array:
+    return np.ndarray(shape, np.uint8, b"\0", strides=(0,) * len(shape))
 
 
 def _kernels(steps: list[Step]) -> tuple[str, ...]:

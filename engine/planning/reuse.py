@@ -20,16 +20,24 @@ def owners(stage: Stage, reuses: bool) -> dict[Slot, Slot]:
     last_use = {slot: index for index, slots in enumerate(uses) for slot in slots}
     owner: dict[Slot, Slot] = {}
     free: list[Slot] = []
+    apart = lent(stage) if reuses else set()
     for index, slots in enumerate(uses):
         for slot in slots:
             if slot not in owner:
-                fitting = [spare for spare in free if slot.scratch and _holds(spare, slot)]
+                shares = slot.scratch and slot not in apart
+                fitting = [spare for spare in free if shares and _holds(spare, slot)]
                 owner[slot] = min(fitting, key=lambda spare: spare.nbytes, default=slot)
                 if fitting:
                     free.remove(owner[slot])
         if reuses:
             free += [owner[x] for x in dict.fromkeys(slots) if x.scratch and last_use[x] == index]
     return owner
+
+
+def lent(stage: Stage) -> set[Slot]:
+    """The slots that can lie in tensors: those that are fed, and those that a run gives."""
+    results = (stage.results[name][0].slot for name in stage.kept)
+    return stage.tensors | {slot for slot in results if slot.scratch}
 
 
 def require_room(owner: Mapping[Slot, Slot], device: Device) -> None:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import inf
 
 from clproof.engine.launch.epilogue import HEADS, LINKS
 from clproof.engine.planning.jumps import Jump, Merge, Role, laid_out, may_fold
+from clproof.engine.planning.spellings import spellings_in
+from clproof.engine.planning.spellings.matching import Spelling
 from clproof.reference import ModelError
 from clproof.reference.evaluation import run_node
 from clproof.reference.graph import Graph, Node
@@ -23,7 +25,8 @@ _MAX_LINKS = 24
 class Schedule:
     """`graph` has its constants folded, and each fusable node straight after the one it follows.
 
-    It is `laid_out`, so it has jumps in place of If, Loop and Scan.
+    The nodes of a spelling are neighbours too. It is `laid_out`, so it has jumps in place of If,
+    Loop and Scan.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -45,14 +48,38 @@ class Schedule:
             else:
                 kept_inputs.update(node.inputs)
                 nodes.append(node)
-        self.links: dict[Node, list[Node]] = {}
-        for _, between_jumps in groupby(nodes, lambda node: isinstance(node, Jump)):
-            self.links |= _links(list(between_jumps))
-        hoisted = {link for links in self.links.values() for link in links}
-        ordered: list[Node] = []
+        self.on_shapes: set[Node] = set()
+        """The nodes that depend only on shapes and constants, which the planner computes."""
+        known, by_data = set(constants), set[str]()
         for node in nodes:
-            if node not in hoisted:
-                ordered += [node, *self.links.get(node, ())]
+            merges = isinstance(node, Merge) and node.inputs[0] in known
+            if node.op in shape.OPS or merges or _follows_from(node, known):
+                self.on_shapes.add(node)
+                known.update(name for name in node.outputs if name not in by_data)
+            elif isinstance(node, Merge):
+                # Whatever the other branch gives.
+                by_data.update(node.outputs)
+                known.difference_update(node.outputs)
+        self.deciding = known | {name for node in nodes for name in static_inputs(node)}
+        """The values whose elements, and not only shapes, a plan depends on."""
+
+        readers: dict[str, list[Node | None]] = defaultdict(
+            list, {y: [None] for y in graph.outputs}
+        )
+        for node in nodes:
+            for name in set(node.inputs):
+                readers[name].append(node)
+        self.spellings: dict[Node, Spelling] = {}
+        """By their first nodes."""
+        self.links: dict[Node, list[Node]] = {}
+        ordered: list[Node] = []
+        for _, between_jumps in groupby(nodes, lambda node: isinstance(node, Jump)):
+            part = list(between_jumps)
+            spellings = list(spellings_in(part, readers, constants, known))
+            self.spellings |= {spelling.nodes[0]: spelling for spelling in spellings}
+            part = _gathered(part, {s.nodes[-1]: s.nodes for s in spellings})
+            self.links |= (chains := _links(part, spellings))
+            ordered += _gathered(part, {head: [head, *x] for head, x in chains.items()})
         # If a kernel takes only some links, the next one is a head in its turn.
         for links in list(self.links.values()):
             self.links |= {link: links[i + 1 :] for i, link in enumerate(links)}
@@ -66,21 +93,6 @@ class Schedule:
         self.last_use |= dict.fromkeys(graph.outputs, inf)
         kept = {name: array for name, array in constants.items() if name in self.last_use}
         self.graph = replace(graph, constants=kept, nodes=tuple(ordered))
-
-        self.on_shapes: set[Node] = set()
-        """The nodes that depend only on shapes and constants, which the planner computes."""
-        known, by_data = set(constants), set[str]()
-        for node in ordered:
-            merges = isinstance(node, Merge) and node.inputs[0] in known
-            if node.op in shape.OPS or merges or _follows_from(node, known):
-                self.on_shapes.add(node)
-                known.update(name for name in node.outputs if name not in by_data)
-            elif isinstance(node, Merge):
-                # Whatever the other branch gives.
-                by_data.update(node.outputs)
-                known.difference_update(node.outputs)
-        self.deciding = known | {name for node in ordered for name in static_inputs(node)}
-        """The values whose elements, and not only shapes, a plan depends on."""
 
     def _keep_through_loops(self, nodes: Sequence[Node]) -> None:
         """What a body reads from outside must outlive the jump back to its start."""
@@ -109,8 +121,18 @@ def _follows_from(node: Node, known: Container[str]) -> bool:
     return may_fold(node) and all(name in known for name in filter(None, node.inputs))
 
 
-def _links(nodes: list[Node]) -> dict[Node, list[Node]]:
-    """For each head, the nodes that each read the one before, and else only what is ready."""
+def _gathered(nodes: list[Node], runs: Mapping[Node, Sequence[Node]]) -> list[Node]:
+    """Each run takes the place of that node of it which is its key."""
+    moved = {node for run in runs.values() for node in run}
+    return [x for node in nodes for x in runs.get(node, [node] * (node not in moved))]
+
+
+def _links(nodes: list[Node], spellings: Sequence[Spelling]) -> dict[Node, list[Node]]:
+    """For each head, the nodes that each read the one before, and else only what is ready.
+
+    No link leaves its place in a spelling.
+    """
+    before = {b: a for s in spellings for a, b in pairwise((None, *s.nodes))}
     made_at = {name: position for position, node in enumerate(nodes) for name in node.outputs}
     readers = defaultdict(list)
     for node in nodes:
@@ -123,11 +145,13 @@ def _links(nodes: list[Node]) -> dict[Node, list[Node]]:
             continue
         links, own = chains.setdefault(head, []), ["", head.outputs[0]]
         while len(links) < _MAX_LINKS:
+            latest = links[-1] if links else head
             ready = [
                 node
                 for node in readers[own[-1]]
                 if node.op in LINKS
                 and node not in claimed
+                and before.get(node, latest) is latest
                 and all(x in own or made_at.get(x, -1) < position for x in node.inputs)
             ]
             if not ready:

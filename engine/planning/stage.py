@@ -1,11 +1,16 @@
 """What the planner makes, and what a run shows of it."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from clproof.engine.launch.builder import Operand, Step
+from clproof.engine.memory.allocator import Slot
 from clproof.reference import UnsupportedError
 from clproof.reference.graph import Node
 from clproof.reference.shapes import Array, DType
+
+if TYPE_CHECKING:
+    from clproof.engine.planning.planner import Planner
 
 STEERS = "it only decides what runs next"
 
@@ -44,6 +49,22 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Draft:
+    """How a group came to be, so that it can be planned again by itself."""
+
+    position: int
+    result: str
+    """The value that it hands over, if it has no nodes."""
+    forms_before: int
+    """How many forms of values the stage had by then."""
+    group: Group
+    met: list[Operand]
+    """Each form of a value that it read."""
+    made: list[Operand]
+    """Its results, and the forms that it was the first to want."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """What a group really read and wrote, in the types in which they were stored."""
 
@@ -62,11 +83,19 @@ class Stage:
     """
 
     stop: int
+    planner: "Planner"
     groups: list[Group] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     results: dict[str, tuple[Operand, DType]] = field(default_factory=dict)
     kept: set[str] = field(default_factory=set)
     """The results that stay on the device, as tensors of the model's types."""
     known: dict[str, Array] = field(default_factory=dict)
-    """The results that follow from shapes alone."""
+    """The values that follow from shapes alone."""
+    handed_on: list[str] = field(default_factory=list)
+    """Those of them that are read after the stage."""
     refusal: UnsupportedError | None = None
+    drafts: list[Draft] = field(default_factory=list)
+    conditions: set[str] = field(default_factory=set)
+    """The values that chose its way through branches."""
+    tensors: set[Slot] = field(default_factory=set)
+    """The slots that are fed with tensors."""

@@ -20,7 +20,9 @@ class Backing:
     wrapped array is not aligned for the device, it works on a mirror that is copied on demand.
     """
 
-    def __init__(self, pool: BufferPool, size: int, wrapped: Array | None = None) -> None:
+    def __init__(
+        self, pool: BufferPool, size: int, wrapped: Array | None = None, room: int = 0
+    ) -> None:
         forks.require_own_drivers()
         self.pool, self._driver, self._size, self._wrapped = pool, pool.driver, size, wrapped
         self._holders = self._views = 0
@@ -30,7 +32,9 @@ class Backing:
         alignment = self._driver.device.base_alignment
         self._pooled = wrapped is None or not size or wrapped.ctypes.data % alignment != 0
         self._buffer = (
-            pool.take(size) if self._pooled else self._driver.create_buffer(size, wrapped)
+            pool.take(max(size, room))
+            if self._pooled
+            else self._driver.create_buffer(size, wrapped)
         )
         if self._pooled and wrapped is not None:
             self._mirror, self._mirror_is_current, self._device_is_current = wrapped, True, False

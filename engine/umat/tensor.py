@@ -31,7 +31,8 @@ class Tensor:
         self._finaliser.atexit = False
 
     @classmethod
-    def empty(cls, pool: BufferPool, shape: Shape, dtype: DTypeLike) -> Tensor:
+    def empty(cls, pool: BufferPool, shape: Shape, dtype: DTypeLike, room: int = 0) -> Tensor:
+        """Its buffer has at least `room` bytes, so that it can serve a larger tensor later."""
         element = np.dtype(dtype)
         if element.kind not in "biuf":
             raise TensorError(f"a tensor holds booleans, integers or floats, not {element}")
@@ -43,7 +44,7 @@ class Tensor:
                 f"a tensor of {format_shape(shape)} takes {size:,} bytes; "
                 f"the device's limit is {limit:,}"
             )
-        return cls(Backing(pool, size), 0, shape, element)
+        return cls(Backing(pool, size, room=room), 0, shape, element)
 
     @classmethod
     def copy_of(cls, pool: BufferPool, array: Array) -> Tensor:
@@ -97,17 +98,22 @@ class Tensor:
             return self.view(writable=False).copy()
 
     def require_usable(self, pool: BufferPool) -> None:
-        """That the device of `pool` may use it now."""
+        """That the device of `pool` may use it now. The caller has that pool's lock."""
         if self._pool is not pool:
             raise TensorError(f"{self} belongs to another session; pass its numpy() instead")
-        with self._alive():
-            self._backing.require_unviewed()
+        self._require_alive()
+        self._backing.require_unviewed()
 
     @contextmanager
     def on_device(self, *, writes: bool) -> Iterator[tuple[Buffer, int]]:
         """The buffer and the byte offset, to enqueue work with before the block ends."""
         with self._alive():
-            yield self._backing.on_device(writes), self._offset
+            yield self.place(writes)
+
+    def place(self, writes: bool) -> tuple[Buffer, int]:
+        """As `on_device`, for a caller that has the pool's lock."""
+        self._require_alive()
+        return self._backing.on_device(writes), self._offset
 
     def fill(self, value: float) -> None:
         with self.on_device(writes=True) as (buffer, offset):
@@ -156,9 +162,12 @@ class Tensor:
     def _alive(self) -> Iterator[None]:
         forks.require_own_drivers()
         with self._pool.lock:
-            if not self._finaliser.alive:
-                raise TensorError(f"{self} was released")
+            self._require_alive()
             yield
+
+    def _require_alive(self) -> None:
+        if not self._finaliser.alive:
+            raise TensorError(f"{self} was released")
 
 
 Value: TypeAlias = Array | Tensor
