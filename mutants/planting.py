@@ -89,6 +89,8 @@ def _plant_in_launcher(mutant: Mutant) -> None:
     path, text = installed(mutant.file), mutant.text()
     module = import_module("clproof." + mutant.file.removesuffix(".py").replace("/", "."))
     codes = dict(_pairs(*(compile(each, path, "exec") for each in (path.read_text(), text))))
+    # The server of forks has hidden what it imported from the collector.
+    gc.unfreeze()
     for function in gc.get_objects():
         if type(function) is FunctionType and function.__globals__ is vars(module):
             _undo.callback(setattr, function, "__code__", function.__code__)
