@@ -21,8 +21,8 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       # The merged report decides whether the night failed.
@@ -32,7 +32,7 @@ jobs:
         run: >-
           ./toxw -e nightly -- --device bundled --seed "$SEED" --budget 4h
           --shard ${{ matrix.shard }}/${{ strategy.job-total }} --baseline .ci/baseline.csv
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: shard-${{ matrix.shard }}
@@ -45,8 +45,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: .ci/install
@@ -57,17 +57,18 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: shards
       - run: pip install .
-      - run: clproof report shards/* --out clproof-results
-      - uses: actions/upload-artifact@v4
+      # A lone artifact gets no folder of its own.
+      - run: find shards -name results.jsonl -printf '%h\0' | xargs -0 clproof report --out clproof-results
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: clproof-results
