@@ -2,7 +2,6 @@
 
 import io
 import pkgutil
-import signal
 import sys
 import traceback
 import warnings
@@ -14,6 +13,7 @@ import click
 
 from clproof.harness import commands as package
 from clproof.harness.core.errors import Exit, InputError, explanation
+from clproof.harness.core.interrupts import heeding_signals
 from clproof.harness.core.text import printable
 
 _HELP = """Find out whether an OpenCL device can be trusted with neural networks.
@@ -29,10 +29,9 @@ def main() -> None:
     if sys.platform == "win32":
         _complain("clproof: Windows is not supported; use Linux, as under WSL 2.")
         sys.exit(int(Exit.USAGE))
-    # A CI job is cancelled with SIGTERM; the results so far are then written as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: _complain(f"clproof: warning: {message}")
-    sys.exit(_for_git() if _bisects(sys.argv[1:]) else int(_status()))
+    with heeding_signals():
+        sys.exit(_for_git() if _bisects(sys.argv[1:]) else int(_status()))
 
 
 def _bisects(words: list[str]) -> bool:
