@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from hypothesis.errors import Unsatisfiable
 from hypothesis.strategies import SearchStrategy
@@ -180,7 +181,7 @@ class Prover:
             self.note(f"the search stopped {search.cut_short}")
         for name, count in search.avoided.items():
             self.note(f"not run: {counted(count, 'case')} that would meet the known crash {name}")
-        for faults in search.faults():
+        for faults in search.faults(partial(self.leads.has_shrunk, self._scope)):
             plainest = faults[0].smallest.case.traits()
             for fault in faults:
                 confirmed = confirm(fault, self._supervisor, self.profile.shrink_seconds)

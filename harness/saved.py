@@ -50,7 +50,7 @@ class _Saved(_Header):
 
 
 @cache
-def _any_kind() -> Any:
+def any_kind() -> Any:
     kinds = {
         kind
         for module in pkgutil.walk_packages(case_modules.__path__, f"{case_modules.__name__}.")
@@ -66,7 +66,7 @@ def _read(stored: Any, find: Callable[[type, str], Array | Calls], depth: int = 
     stored = _in_format_2(msgspec.convert(stored, dict[str, Any]))
     # A field's type cannot name every kind, so what a modifier holds is read by itself.
     outer = msgspec.json.encode(stored | {"case": {}} if "case" in stored else stored)
-    case = msgspec.json.decode(outer, type=_any_kind(), dec_hook=find)
+    case = msgspec.json.decode(outer, type=any_kind(), dec_hook=find)
     if isinstance(case, Wrapper):
         return case.around(_read(stored["case"], find, depth + 1))
     try:

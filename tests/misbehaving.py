@@ -24,6 +24,12 @@ class Misbehaving(Case, tag="misbehaving", frozen=True):
             os.abort()
         if self.act == "raise":
             return 1 / 0
+        if self.act == "wrong-in-one-layout":
+            with Path(self.file).open("a+") as addresses:
+                print(id(Case), file=addresses)
+                addresses.seek(0)
+                seen = addresses.readlines()
+            return seen[-1] == seen[0]
         if not self.file:
             return self.act == "wrong"
         with Path(self.file).open("a") as count:

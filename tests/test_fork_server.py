@@ -13,13 +13,14 @@ import psutil
 import pytest
 
 from clproof.engine.support.child_process import Child, Died, Hung
+from clproof.engine.support.fork_server import Template
 
-MODULES = ["clproof.engine.support.child_process"]
+TEMPLATE = Template("clproof.engine.support.child_process")
 HOLDS_THE_LOCK = "__import__('ctypes').PyDLL(None).sleep(600)"
 
 
 def _forked(environment=(), shared=()):
-    return Child(dict(environment), shared, MODULES)
+    return Child(dict(environment), shared, TEMPLATE)
 
 
 def _value(child, expression, patience=60):
@@ -90,11 +91,20 @@ def test_a_preloaded_library_or_a_lost_server_means_a_spawned_child():
             assert _os(child, "getppid()") == os.getpid()
 
 
+def test_the_server_of_cases_has_one_thread_and_no_driver(supervisor):
+    supervisor.device  # noqa: B018
+    child = supervisor._running[0]
+    server = _server_of(child)
+    libraries = [each.path for each in server.memory_maps()]
+    assert (server.num_threads(), [path for path in libraries if "libpocl" in path]) == (1, [])
+    assert any("libpocl" in x.path for x in psutil.Process(_os(child, "getpid()")).memory_maps())
+
+
 def test_a_hung_one_and_its_server_die_with_a_parent_that_is_killed():
     script = f"""
 from functools import partial
-from clproof.engine.support.child_process import Child
-child = Child({{}}, (), {MODULES})
+from clproof.engine.support.child_process import Child, Template
+child = Child({{}}, (), {TEMPLATE})
 print(child.ask(partial(eval, {HOLDS_THE_LOCK!r}), lambda waited: True), flush=True)
 input()
 """

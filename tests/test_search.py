@@ -2,17 +2,25 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import pytest
 from hypothesis import strategies as st
 
+from clproof.conformance.strategies.memory import single_calls
+from clproof.harness.cases.uses import uses_of
 from clproof.harness.core.errors import HarnessError
-from clproof.harness.core.settings import Settings
+from clproof.harness.core.settings import PROFILES, Settings
+from clproof.harness.core.text import slug
+from clproof.harness.core.uses import needed
 from clproof.harness.prover import Prover
 from clproof.harness.results.known import Defect
+from clproof.harness.results.placing import Placing
 from clproof.harness.results.record import TestRecord
+from clproof.harness.search.search import SHRUNK, Search
+from clproof.harness.triage.leads import Lead, Leads
 from misbehaving import Misbehaving
 
 
@@ -90,3 +98,28 @@ def test_a_known_defect_applies_only_to_the_driver_that_it_names(supervisor):
     others = [{"platform": "Other"}, {"name": "gpu-x"}, {"driver_version": "1.0.1"}]
     assert _defect().applies_to(named)
     assert not any(_defect().applies_to(replace(named, **other)) for other in others)
+
+
+def test_what_another_test_has_reported_is_not_shrunk_in_full_again(supervisor):
+    search = Search(supervisor, PROFILES["quick"], lambda outcome: None)
+    search.generate(single_calls("CopyBufferToImage", supervisor.device.base_alignment), 40, 1)
+    ((whole,),) = search.faults()
+    case, signature = whole.smallest.case, whole.smallest.failure.signature
+    assert (case.traits(), whole.shrinking) == ({"sub-buffer"}, SHRUNK)
+
+    def shrunk_after(scope="s", traits=("sub-buffer",), more_uses=()):
+        placing, uses = Placing(("call",), traits=traits), needed({*uses_of(case), *more_uses})
+        (leads := Leads()).add(Lead(slug(scope, *signature), placing, "driver", signature, uses))
+        ((fault,),) = search.faults(partial(leads.has_shrunk, "s"))
+        assert fault.smallest.case.traits() == case.traits()
+        return fault.smallest.size
+
+    assert shrunk_after() > whole.smallest.size
+    for unlike in ({"scope": "other"}, {"traits": ()}, {"more_uses": ["several queues"]}):
+        assert shrunk_after(**unlike) == whole.smallest.size
+
+
+def test_a_fault_of_one_address_layout_is_not_confirmed_as_steady(prover, tmp_path):
+    prover.check([Misbehaving("wrong-in-one-layout", file=str(tmp_path / "address"))])
+    (finding,) = prover.record.findings
+    assert (finding.hits, finding.tries) == (1, 5)

@@ -213,7 +213,7 @@ def test_an_older_record_calls_nothing_safe():
 
 def test_each_kind_of_case_tells_its_uses():
     silent = {
-        k for k in get_args(saved._any_kind()) if declared.dispatch(k) is inspect.unwrap(declared)
+        k for k in get_args(saved.any_kind()) if declared.dispatch(k) is inspect.unwrap(declared)
     }
     # No suite judges a driver by these.
     assert {k for k in silent if not issubclass(k, Wrapper | SpeedCase)} == {

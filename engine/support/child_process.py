@@ -23,7 +23,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
-from clproof.engine.support.fork_server import Fork, fork
+from clproof.engine.support.fork_server import Fork, Template, fork
 
 _POLL_SECONDS = 0.25
 _OUTPUT_KEPT = 4000
@@ -46,15 +46,15 @@ class Hung:
 class Child:
     """A process of its own: a fork of this one would hang in most drivers.
 
-    It inherits the `shared` descriptors under their numbers here. With `preloaded` modules, it is
-    forked from a server that has imported them, which pays where children are often replaced.
+    It inherits the `shared` descriptors under their numbers here. With a `template`, it is
+    forked from a server, which pays where children are often replaced.
     """
 
     def __init__(
         self,
         environment: Mapping[str, str],
         shared: Sequence[int] = (),
-        preloaded: Sequence[str] = (),
+        template: Template | None = None,
     ) -> None:
         self._resources = ExitStack()
         self._output = self._resources.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
@@ -68,7 +68,7 @@ class Child:
             descriptors = (theirs.fileno(), their_lifeline, *shared)
             output = dict.fromkeys((1, 2), self._output.fileno())
             main, numbered = partial(_live, *descriptors[:2]), {n: n for n in descriptors} | output
-            forked = fork(main, preloaded, environment, numbered) if preloaded else None
+            forked = fork(main, template, environment, numbered) if template else None
             self._process = forked or subprocess.Popen(
                 [sys.executable, "-P", "-c", _MAIN, *map(str, descriptors[:2])],
                 stdin=subprocess.DEVNULL,

@@ -9,7 +9,6 @@ import fcntl
 import gc
 import importlib
 import os
-import pkgutil
 import resource
 import select
 import signal
@@ -30,6 +29,13 @@ _READ_LATE = ("CLPROOF_", "POCL_", "OCL_", "OCLGRIND_", "OPENCL_", "PYTEST_CURRE
 _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 _START_SECONDS = 60
 _MAX_DESCRIPTORS = 16
+
+
+class Template(NamedTuple):
+    """What a server imports. Forks share their server's address layout; each `layout` has one."""
+
+    module: str
+    layout: int = 0
 
 
 class _Started(NamedTuple):
@@ -60,11 +66,12 @@ class Fork:
 
 
 class _Server:
-    def __init__(self, modules: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, module: str, environment: Mapping[str, str], inherited: object) -> None:
+        self.inherited = inherited
         self.requests, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _MAIN, str(theirs.fileno()), *modules],
+                [sys.executable, "-P", "-c", _MAIN, str(theirs.fileno()), module],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -82,14 +89,13 @@ class _Server:
         self._process.wait()
 
 
-_servers: dict[object, _Server] = {}
-"""At most one, under all that its forks inherit from it."""
+_servers: dict[Template, _Server] = {}
 _lock = threading.Lock()
 
 
 def fork(
     main: Callable[[], object],
-    modules: Sequence[str],
+    template: Template,
     environment: Mapping[str, str],
     descriptors: Mapping[int, int],
 ) -> Fork | None:
@@ -102,16 +108,17 @@ def fork(
         return None
     early = {item for item in environment.items() if not item[0].startswith(_READ_LATE)}
     limits = map(resource.getrlimit, _LIMITS)
-    key = (*modules, frozenset(early), *limits, frozenset(os.sched_getaffinity(0)))
+    inherited = (early, *limits, os.sched_getaffinity(0))
     keeper, theirs = Pipe()
     with suppress(EOFError, OSError), theirs, _lock:
-        if key not in _servers:
+        if any(server.inherited != inherited for server in _servers.values()):
             _stop_servers()
-            _servers[key] = _Server(modules, environment)
+        if template not in _servers:
+            _servers[template] = _Server(template.module, environment, inherited)
         folder = os.open(".", os.O_PATH)
         try:
             passed = [theirs.fileno(), folder, *descriptors.values()]
-            socket.send_fds(_servers[key].requests, [b"."], passed)
+            socket.send_fds(_servers[template].requests, [b"."], passed)
         finally:
             os.close(folder)
         theirs.close()
@@ -142,12 +149,10 @@ os.register_at_fork(after_in_child=_forget_servers)
 
 
 def serve() -> None:
-    """The server's life. A package among its modules stands for all that it holds."""
-    requests = socket.socket(fileno=int(sys.argv[1]))
-    for name in sys.argv[2:]:
-        path = getattr(importlib.import_module(name), "__path__", [])
-        for module in pkgutil.walk_packages(path, f"{name}."):
-            importlib.import_module(module.name)
+    """The server's life."""
+    requests, before = socket.socket(fileno=int(sys.argv[1])), dict(os.environ)
+    importlib.import_module(sys.argv[2])
+    set_by_imports = dict(os.environ.items() - before.items())
     # A collection in a fork would copy every page that holds an object.
     gc.freeze()
     while True:
@@ -159,12 +164,14 @@ def serve() -> None:
             os._exit(0)
         if not os.fork():
             requests.close()
-            return _keep(Connection(passed[0]), passed[1], passed[2:])
+            return _keep(Connection(passed[0]), passed[1], passed[2:], set_by_imports)
         for descriptor in passed:
             os.close(descriptor)
 
 
-def _keep(caller: Connection, folder: int, passed: Sequence[int]) -> None:
+def _keep(
+    caller: Connection, folder: int, passed: Sequence[int], variables: dict[str, str]
+) -> None:
     main, environment, numbers = caller.recv()
     if not (pid := os.fork()):
         os.setsid()
@@ -175,7 +182,7 @@ def _keep(caller: Connection, folder: int, passed: Sequence[int]) -> None:
             caller.send(_Started(os.getpid()))
         _renumber(passed, numbers)
         os.environ.clear()
-        os.environ.update(environment)
+        os.environ.update(environment | variables)
         importlib.invalidate_caches()
         main()
         return

@@ -119,7 +119,7 @@ class _Simulator:
 
     def _started(self, give_up: Callable[[float], bool]) -> CaseProcess:
         # A server here would take memory, and no sign of life is given while it starts.
-        child = CaseProcess(self._environment, spawned=True)
+        child = CaseProcess(self._environment, layout=None)
         if not isinstance(reply := child.open_device("oclgrind", give_up), Device):
             child.stop()
             raise DeviceLimitError(f"Oclgrind cannot be opened: {_cause(reply)}")

@@ -11,29 +11,26 @@ from clproof.engine.devices.device import Listing
 from clproof.engine.support.cache import is_full, require_scratch
 from clproof.engine.support.child_process import Child, Died
 from clproof.engine.support.errors import DeviceError
+from clproof.engine.support.fork_server import Template
 from clproof.harness.core import breadcrumbs
 from clproof.harness.core.case import Case
 from clproof.harness.isolation import in_child
 
-_PRELOADED = (
-    in_child.__name__,
-    "clproof.harness.cases",
-    "clproof.harness.repro.recording",
-    "clproof.harness.workarounds",
-)
+_PRELOADED = "clproof.harness.preloaded"
 
 
 class CaseProcess(Child):
-    """Unless it is `spawned`, it shares much of its address layout with the others."""
+    """Those with one number for `layout` share their address layout. With None it is spawned."""
 
-    def __init__(self, environment: Mapping[str, str], *, spawned: bool = False) -> None:
+    def __init__(self, environment: Mapping[str, str], *, layout: int | None = 0) -> None:
         require_scratch()
         self._folders = [tempfile.gettempdir(), {**os.environ, **environment}.get("POCL_CACHE_DIR")]
         with tempfile.TemporaryFile(buffering=0) as shared:
             # On a full disk, a write into a hole of a mapped file is a SIGBUS.
             shared.write(bytes(breadcrumbs.SIZE))
             self._breadcrumbs = mmap.mmap(shared.fileno(), breadcrumbs.SIZE)
-            super().__init__(environment, [shared.fileno()], () if spawned else _PRELOADED)
+            template = None if layout is None else Template(_PRELOADED, layout)
+            super().__init__(environment, [shared.fileno()], template)
             self._shared = shared.fileno()
         self._has_agent = False
         self._resources.enter_context(self._breadcrumbs)

@@ -48,7 +48,7 @@ class EngineProcess(CaseProcess):
                 self._driver = reachable_library(device, capture.folder, compiler())
             except (BuildError, OSError) as error:
                 self._why_unwatched = one_line(str(error))
-            super().__init__(environment, spawned=True)
+            super().__init__(environment, layout=None)
             self._resources.push(stack.pop_all())
 
     @property

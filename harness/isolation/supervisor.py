@@ -32,6 +32,7 @@ from clproof.harness.results.known import Defect
 from clproof.harness.results.record import EngineRecord
 
 START_SECONDS = 60
+_CACHE = "POCL_CACHE_DIR"
 _HISTORY_CASES = 256
 _HISTORY_BYTES = 64 << 20
 _MIN_PATIENCE = 1.0
@@ -64,8 +65,8 @@ class Supervisor:
         self.timeout, self.defects, self.engine = timeout, defects, engine
         self.patience = _MIN_PATIENCE
         """The least seconds after which a hang that is known is taken for one."""
-        self.spawns = False
-        """Whether a new child gets an address layout that is all its own, which takes a second."""
+        self.layout: int | None = 0
+        """The address layout of the next child. None is a new one, which costs all the imports."""
         self.on_step: Callable[[int], None] = lambda step: None
         """Is told now and then how far a case that is timed by step has come."""
         self.budget, self._traces = budget or Budget(), traces
@@ -73,9 +74,9 @@ class Supervisor:
         self._engine_record: EngineRecord | None = None
         self._resources = ExitStack()
         self._environment = dict(environment)
-        if cold or "POCL_CACHE_DIR" not in os.environ:
+        if cold or _CACHE not in {**os.environ, **environment}:
             folder = self._resources.enter_context(driver_cache(cold=cold))
-            self._environment["POCL_CACHE_DIR"] = str(folder)
+            self._environment[_CACHE] = str(folder)
         self._running: tuple[CaseProcess, Device] | None = None
         self._bytes_at_start = 0
         self._history: deque[tuple[Case, int]] = deque(maxlen=_HISTORY_CASES)
@@ -101,6 +102,12 @@ class Supervisor:
     def history(self) -> tuple[Case, ...]:
         """The latest cases that the present child has run."""
         return tuple(case for case, _ in self._history)
+
+    def understudy(self, timeout: float, device: Listing | None = None) -> "Supervisor":
+        """One that knows of no defect or budget, and finds in the driver's cache what this one has
+        built. The cache bears one user at a time, so their cases must take turns."""
+        cache = {name: value for name, value in self._environment.items() if name == _CACHE}
+        return Supervisor(device or self.listing, timeout, environment=cache)
 
     def run(
         self,
@@ -260,7 +267,7 @@ class Supervisor:
             child = unless_started.enter_context(
                 EngineProcess(self._environment, self.listing, self._traces)
                 if self.engine
-                else CaseProcess(self._environment, spawned=self.spawns)
+                else CaseProcess(self._environment, layout=self.layout)
             )
             device = _greet(child, self.listing, self.timeout)
             if isinstance(child, EngineProcess):

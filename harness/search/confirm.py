@@ -68,10 +68,10 @@ def repeat(
     tries = _TRIES_OF_A_HANG if failure.signature.rule == HANG.name else _TRIES
     hits: list[Failure] = []
     for done in range(tries):
-        # Forks have the address layout of the search, on which the fault may depend.
-        supervisor.spawns = done == 1 or (done > 1 and not _steady(hits, done))
+        # A fault may depend on the address layout. Once tries differ, each gets a new one.
+        supervisor.layout = done % 2 if not done or _steady(hits, done) else None
         hits += filter(None, [_reproduce(supervisor, cases, failure.signature)])
-    supervisor.spawns = False
+    supervisor.layout = 0
     varies = not _steady(hits, tries)
     return Confirmed(cases, hits[0] if hits else failure, shrinking, len(hits), tries, varies)
 

@@ -56,9 +56,7 @@ class Expectation:
 
     @property
     def tries_needed(self) -> int:
-        """The rate is taken as if one more try had passed, since five tries say little."""
-        rate = max(self.hits, 1) / (max(self.tries, self.hits, 1) + 1)
-        return math.ceil(math.log(_MISSED) / math.log(1 - rate))
+        return passes_needed(self.hits, self.tries)
 
     def shown_in(self, outcome: Outcome) -> Failure | None:
         if self.defect:
@@ -76,6 +74,12 @@ class Expectation:
         # Memory that is overwritten ends a process by now one signal and now another.
         alike = now.rule == own.rule or (_is_crash(now) and _is_crash(own))
         return alike and (self.packed or now[:2] == own[:2])
+
+
+def passes_needed(hits: int, tries: int) -> int:
+    """The rate is taken as if one more try had passed, since five tries say little."""
+    rate = max(hits, 1) / (max(tries, hits, 1) + 1)
+    return math.ceil(math.log(_MISSED) / math.log(1 - rate))
 
 
 def _is_crash(signature: Signature) -> bool:
@@ -111,7 +115,7 @@ def _tries(
     flaky = 0 < expected.hits < expected.tries
     wanted = expected.tries_needed if flaky else int(afresh or alone)
     # Forks share an address layout, so their tries are not independent.
-    supervisor.spawns = flaky
+    supervisor.layout = None if flaky else 0
     if alone:
         supervisor.retire_child()
     wanted -= (fresh := not supervisor.history)

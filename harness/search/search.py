@@ -31,6 +31,8 @@ from clproof.harness.saved import fingerprint
 from clproof.harness.search.reducer import reduce_case
 from clproof.harness.search.steering import Steering
 
+SHRUNK = "shrunk"
+_REPEATED = "not shrunk further, since another test has a small case of it"
 _MAX_FAULTS_IN_A_SIGNATURE = 3
 _MAX_SIGHTINGS_KEPT = 32
 # hypothesis keeps some 14 KB of each case until it returns, so a long search is cut into rounds.
@@ -43,6 +45,8 @@ if (_no_constants := getattr(providers, "_local_constants", None)) is not None:
 
 Round: TypeAlias = Callable[[Callable[[Case], object]], None]
 """Gives the same cases to each function that it is called with, and shrinks one that fails."""
+Reported: TypeAlias = Callable[[Signature, Case], bool]
+"""Whether another test has reported a small case that stands for this one, which ends shrinking."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,9 @@ class Search:
             for case in cases:
                 self._visit(case)
 
-    def faults(self) -> Iterator[list[Fault]]:
+    def faults(
+        self, is_reported: Reported = lambda signature, case: False
+    ) -> Iterator[list[Fault]]:
         """For each signature, the smallest case of each fault that seems to lie behind it."""
         for signature, sightings in self._sightings.items():
             faults: list[Fault] = []
@@ -143,7 +149,8 @@ class Search:
             shrinks = self._round or _shrinks_itself(unexplained[0].case)
             for _ in range(_MAX_FAULTS_IN_A_SIGNATURE if shrinks else 1):
                 if unexplained := [s for s in unexplained if not _explains(faults, s.case)]:
-                    new = self._shrunk(signature, min(unexplained, key=lambda s: s.rank), faults)
+                    first = min(unexplained, key=lambda s: s.rank)
+                    new = self._shrunk(signature, first, faults, is_reported)
                     faults = [f for f in faults if not _explains([new], f.smallest.case)] + [new]
             yield sorted(faults, key=lambda fault: fault.smallest.rank)
 
@@ -213,12 +220,21 @@ class Search:
                     return Suspect(defect.name, match.without)
         return None
 
-    def _shrunk(self, signature: Signature, first: Sighting, others: list[Fault]) -> Fault:
+    def _shrunk(
+        self,
+        signature: Signature,
+        first: Sighting,
+        others: list[Fault],
+        is_reported: Reported,
+    ) -> Fault:
         if first.round is None and not _shrinks_itself(first.case):
             return Fault(first, first, self._seen[signature], "a fixed case", fixed_case=True)
         if first.failure.losses:
             return Fault(first, first, self._seen[signature], "as first seen")
         deadline, failing = time.monotonic() + self._profile.shrink_seconds, [first]
+
+        def adds_nothing() -> bool:
+            return is_reported(signature, failing[-1].case)
 
         def test(case: Case) -> None:
             if _explains(others, case) or self._known_crash_ahead(case):
@@ -231,7 +247,7 @@ class Search:
             if failure := self._failures[key].get(signature):
                 sighting = Sighting(case, size, failure, ())
                 failing[:] = [min(failing[0], sighting, key=lambda s: s.size), sighting]
-                raise _Fails
+                raise _Stop if adds_nothing() else _Fails
 
         def fails(case: Case) -> bool:
             with suppress(_Fails):
@@ -241,6 +257,8 @@ class Search:
 
         try:
             with suppress(DeviceError, _Stop):
+                if adds_nothing():
+                    raise _Stop
                 if first.round:
                     first.round(test)
                 else:
@@ -248,7 +266,9 @@ class Search:
                     raise _Fails
         except _Fails:
             # Either way of shrinking ends on its smallest case.
-            return Fault(failing[-1], first, self._seen[signature], "shrunk")
+            return Fault(failing[-1], first, self._seen[signature], SHRUNK)
+        if adds_nothing():
+            return Fault(failing[-1], first, self._seen[signature], _REPEATED)
         return Fault(failing[0], first, self._seen[signature], "shrunk as far as time allowed")
 
 

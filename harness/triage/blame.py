@@ -44,7 +44,8 @@ def of_finding(
 
     # The finding must outlive the device.
     with suppress(DeviceError):
-        return uses.in_order(needed_by(case, supervisor.device, passes))
+        if _has_variants(case):
+            return uses.in_order(needed_by(case, supervisor.device, passes))
     return uses.in_order(uses.needed(uses_of(case)))
 
 
@@ -54,7 +55,7 @@ def needed_by(case: Case, device: Device, passes: Callable[[Case], bool | None])
     `passes` gives None where it cannot tell.
     """
     own = uses_of(case)
-    if not isinstance(innermost(case), OpCase | GraphCase | ModelCase):
+    if not _has_variants(case):
         return uses.needed(own)
     others = {uses_of(variant): variant for variant in case.variants(device).values()}
     layout, numbers = own & uses.LAYOUTS, own - uses.LAYOUTS
@@ -68,6 +69,10 @@ def needed_by(case: Case, device: Device, passes: Callable[[Case], bool | None])
     if passes_with(layout | {uses.FP32}) is False:
         return layout
     return uses.needed(own)
+
+
+def _has_variants(case: Case) -> bool:
+    return isinstance(innermost(case), OpCase | GraphCase | ModelCase)
 
 
 def of_defect(defect: Defect) -> list[str]:

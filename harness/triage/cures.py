@@ -1,6 +1,5 @@
 """Look for the changes that make a failure vanish, in few tries."""
 
-import math
 import os
 import tempfile
 import time
@@ -15,11 +14,11 @@ from clproof.harness.core.case import Case, Signature
 from clproof.harness.core.outcome import HANG, Outcome
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.search.confirm import Confirmed
+from clproof.harness.search.recheck import passes_needed
 from clproof.harness.search.reducer import reduce, without_runs
 from clproof.harness.workarounds import calls, workarounds_for
 from clproof.harness.workarounds.workaround import Workaround
 
-_CHANCE_OF_A_FALSE_CURE = 0.01
 Cure = tuple[Workaround, ...]
 
 
@@ -34,9 +33,7 @@ class Cures:
         self._confirmed, self._supervisor = confirmed, supervisor
         self._deadline = time.monotonic() + seconds
         self._signature = confirmed.failure.signature
-        # Five failures in five tries do not show that it always fails.
-        passes_by_chance = (confirmed.tries - confirmed.hits + 1) / (confirmed.tries + 2)
-        self._runs = math.ceil(math.log(_CHANCE_OF_A_FALSE_CURE, passes_by_chance))
+        self._runs = passes_needed(confirmed.hits, confirmed.tries)
         self._others = set[Signature]()
         """What else the cases fail of, with no change."""
         self._outcomes: dict[Cure, Outcome] = {}

@@ -16,10 +16,12 @@ from clproof.engine.opencl.loader import survey_at
 from clproof.engine.opencl.trace import Step, builds
 from clproof.engine.support.c_programs import BuildError
 from clproof.engine.support.errors import DeviceError
+from clproof.harness.cases.uses import uses_of
 from clproof.harness.core.case import Case, Verdict
 from clproof.harness.core.errors import cause_of
 from clproof.harness.core.outcome import HANG, Outcome
 from clproof.harness.core.text import printable
+from clproof.harness.core.uses import needed
 from clproof.harness.isolation.oclgrind import AS_CONTROL, find_oclgrind
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.repro.likeness import likeness
@@ -29,6 +31,7 @@ from clproof.harness.repro.recording import record
 from clproof.harness.repro.reproducer import Ran, Reproducer
 from clproof.harness.results.placing import Placing
 from clproof.harness.search.confirm import Confirmed
+from clproof.harness.search.search import SHRUNK
 from clproof.harness.triage import halves, variations
 from clproof.harness.triage.cures import Cures
 from clproof.harness.triage.kernels.reduction import Reduced, is_of_a_kernel, reduce_kernel
@@ -85,9 +88,10 @@ class _Inquiry:
         self._seconds = seconds
         self._ways_round: list[str] = []
         self._of_a_call = False
-        self._supervisor = stack.enter_context(Supervisor(supervisor.listing, supervisor.timeout))
+        self._supervisor = stack.enter_context(supervisor.understudy(supervisor.timeout))
         self._evidence = Evidence(confirmed.hits > 0, self._case.verdict == "driver")
         hits, tries = confirmed.hits, confirmed.tries
+        self._is_steady = 0 < hits == tries
         again = f"fails {hits} of {tries} times" if tries else "not tried: the device was lost"
         self._rows = [("In fresh processes", again)]
 
@@ -95,38 +99,44 @@ class _Inquiry:
         placed = Placed()
         # Many substitutes at once are slow to build.
         patience = self._patience if self._hangs else min(self._supervisor.timeout, self._seconds)
-        with Supervisor(self._supervisor.listing, patience) as supervisor:
+        # A probe's hang, say, proves less than its wrong result.
+        follows = self._seconds and self._failure.verdict == self._case.verdict
+
+        def lead_for(placing: Placing) -> Lead | None:
+            return leads.standing_for(placing, self._evidence.probe) if follows else None
+
+        with self._supervisor.understudy(patience) as supervisor:
             cures = Cures(self._confirmed, supervisor, self._seconds)
             try:
-                place(placed, self._confirmed, cures, leads.culprits())
+                place(placed, self._confirmed, cures, leads.culprits(), lead_for)
             except Exception as error:
                 placed.rows.append(("Workarounds", f"could not be tried: {_cause(error)}"))
         self._rows += placed.rows if self._seconds else []
         self._deadline = time.monotonic() + self._seconds
-        # A probe's hang, say, proves less than its wrong result.
-        follows = self._seconds and self._failure.verdict == self._case.verdict
-        lead = leads.standing_for(placed.placing, self._evidence.probe) if follows else None
+        lead = lead_for(placed.placing)
         self._of_a_call = any(culprit in CALLS for culprit in placed.placing.culprits)
         triaged = self._follow(name, lead) if lead else self.conclude(name)
         if placed.placing.culprits:
             triaged = replace(triaged, placing=placed.placing)
         if not lead and triaged.placing.culprits:
-            leads.add(Lead(name, triaged.placing, triaged.verdict))
+            settled = self._is_steady and self._confirmed.shrinking == SHRUNK and not self._earlier
+            signature = self._failure.signature if settled else None
+            uses = needed(uses_of(self._case))
+            leads.add(Lead(name, triaged.placing, triaged.verdict, signature, uses))
         return replace(triaged, workaround=placed.workaround or triaged.workaround)
 
     def _follow(self, name: str, lead: Lead) -> Triaged:
-        repro = self._repro(name)
+        repro = self._repro(name, shorten=False)
         label = f"none: {repro.why_none}" if repro.why_none else f"not run: see {lead.finding}"
         reason = f"it has the cause of {lead.finding}, which was triaged in depth"
         rows = [*self._rows, (f"So: {lead.verdict}", reason)]
         return Triaged(lead.verdict, rows, label, repro.files_for(lead.verdict), brief=True)
 
-    def _repro(self, name: str) -> Repro:
+    def _repro(self, name: str, *, shorten: bool = True) -> Repro:
         if not self._failure.breadcrumbs.call:
             return Repro(why_none="the case makes no OpenCL call of its own")
         # One failure of a shorter program says little if the case itself does not always fail.
-        steady = 0 < self._confirmed.hits == self._confirmed.tries
-        cases, seconds = self._confirmed.cases, steady * self._seconds / 3
+        cases, seconds = self._confirmed.cases, (shorten and self._is_steady) * self._seconds / 3
         try:
             return make_repro(self._supervisor, cases, self._failure, name, seconds)
         # Whatever goes wrong here or in a try, the finding must not be lost with it.
@@ -264,7 +274,9 @@ class _Inquiry:
             self._vary(what, partial(self._rerun, case, self._supervisor))
         if smaller := variations.with_smaller_groups(repro.steps, device):
             what = f"With work-groups of at most {smaller.max_group_size}"
-            limited = self._stack.enter_context(Supervisor(smaller, self._patience))
+            limited = self._stack.enter_context(
+                self._supervisor.understudy(self._patience, smaller)
+            )
             self._vary(what, partial(self._rerun, self._case, limited))
 
     def _rerun(self, case: Case, supervisor: Supervisor) -> str:

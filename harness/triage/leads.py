@@ -4,7 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from clproof.harness.core.case import Verdict
+from clproof.harness.cases.uses import uses_of
+from clproof.harness.core.case import Case, Signature, Verdict
+from clproof.harness.core.text import slug
+from clproof.harness.core.uses import accounts_for, needed
 from clproof.harness.results.placing import Placing
 
 
@@ -12,6 +15,9 @@ class Lead(msgspec.Struct, frozen=True):
     finding: str
     placing: Placing
     verdict: Verdict
+    signature: Signature | None = None
+    """Only if its case is shrunk, and fails in every try."""
+    uses: frozenset[str] = frozenset()
 
 
 class Leads:
@@ -28,6 +34,17 @@ class Leads:
 
     def culprits(self) -> set[str]:
         return {culprit for lead in self._all() for culprit in lead.placing.culprits}
+
+    def has_shrunk(self, scope: str, signature: Signature, case: Case) -> bool:
+        """Whether a lead that is one call says all that this case would: reports show only one
+        finding of a name, and take no more than traits and uses from the others."""
+        return any(
+            lead.finding.startswith(slug(scope, *signature))
+            and lead.placing.traits == tuple(sorted(case.traits()))
+            and accounts_for(lead.uses, needed(uses_of(case)))
+            for lead in self._all()
+            if lead.signature == signature
+        )
 
     def standing_for(self, placing: Placing, probe: bool) -> Lead | None:
         """A probe may settle what an op's finding has left open."""

@@ -1,6 +1,6 @@
 """Find what a finding comes down to, by its reduced call or by what makes it vanish."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import methodcaller
 
@@ -36,14 +36,21 @@ class Placed:
     rows: list[tuple[str, str]] = field(default_factory=list)
 
 
-def place(placed: Placed, confirmed: Confirmed, cures: Cures, suspects: Container[str]) -> None:
-    """`suspects` are the culprits of other findings, and are tried first.
+def place(
+    placed: Placed,
+    confirmed: Confirmed,
+    cures: Cures,
+    suspects: Container[str],
+    lead_for: Callable[[Placing], object] = lambda placing: None,
+) -> None:
+    """`suspects` are the culprits of other findings, and are tried first. A way round that places
+    nothing is not sought for a cause that has a lead.
 
     What has gone into `placed` stands if time runs out, or the device is lost.
     """
     try:
         if confirmed.hits:
-            _Placer(placed, confirmed, cures).run(suspects)
+            _Placer(placed, confirmed, cures).run(suspects, lead_for)
     except OutOfTime:
         placed.rows.append(("Workarounds", "not all tried: time ran out"))
     if cures.unanswered and not placed.placing.culprits:
@@ -57,7 +64,7 @@ class _Placer:
         self._alone = len(confirmed.cases) == 1
         self.placed = placed
 
-    def run(self, suspects: Container[str]) -> None:
+    def run(self, suspects: Container[str], lead_for: Callable[[Placing], object]) -> None:
         failure, own = self._failure, _reduced_call(self._case, self._failure) * self._alone
         subject, variant, rule = failure.signature
         if failure.severity == "invalid call accepted":
@@ -80,7 +87,7 @@ class _Placer:
             self._advise(self._cures.search(narrow))
         else:
             self._look_further([each for each in narrow if each.avoids != own], suspects)
-        if not self.placed.workaround:
+        if not (self.placed.workaround or lead_for(self.placed.placing)):
             self._advise(self._cures.search([each for each in candidates if not each.narrow]))
 
     def _look_further(self, others: Sequence[Workaround], suspects: Container[str]) -> None:
