@@ -31,7 +31,8 @@ def measure(test: str, factor: int) -> str:
         while run.poll() is None:
             with suppress(psutil.Error):
                 own, cpu = max(own, run.memory_info().rss), sum(run.cpu_times()[:4])
-                children = max([children, *(child.memory_info().rss for child in run.children())])
+                family = run.children(recursive=True)
+                children = max([children, *(child.memory_info().rss for child in family)])
             time.sleep(0.1)
         if run.returncode:
             sys.exit(run.returncode)
