@@ -4,6 +4,7 @@ import pytest
 
 from clproof.conformance.strategies import op_cases, variants
 from clproof.conformance.strategies.control_flow import control_flow_cases
+from clproof.conformance.strategies.conv_pairs import pair_cases
 from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
 from clproof.conformance.strategies.simulated import simulated
@@ -37,6 +38,19 @@ def test_epilogue(prover: Prover, op: str, precision: Precision, layout: Layout)
     skip_if_unsupported(prover, precision, layout)
     cases = with_epilogues(op_cases(op, precision, layout=layout))
     prover.search(cases, 20 if op == "MatMul" else 8)
+
+
+@pytest.mark.own_engine
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_pairs(prover: Prover, precision: Precision) -> None:
+    prover.search(pair_cases(precision), 20)
+
+
+@pytest.mark.nightly
+@pytest.mark.own_engine
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_accesses_of_pairs(prover: Prover, precision: Precision) -> None:
+    prover.search(simulated(pair_cases(precision)), 2)
 
 
 @pytest.mark.nightly

@@ -4,14 +4,15 @@ import random
 from functools import partial
 
 import pytest
-from hypothesis.strategies import SearchStrategy
+from hypothesis.strategies import SearchStrategy, one_of
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.epilogues import with_epilogues
+from clproof.conformance.strategies.matmul import IN_QUADS
 from clproof.conformance.strategies.past_16_bits import far_stride
 from clproof.conformance.strategies.simulated import simulated
 from clproof.engine.devices.profiles import SHIPPED
-from clproof.engine.launch.variants import VARIANTS
+from clproof.engine.launch.variants import GEMM_TILES, VARIANTS
 from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
@@ -20,15 +21,17 @@ from clproof.harness.cases.runtime.workload import Chain, Workload
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import lack
 
+# On a CPU, the large cases of the ops suite reach their kernels for long stretches.
+_IN_BULK = ("Concat", "Div", "GlobalAveragePool", "GlobalMaxPool", "Mul", "Sub")
 # For each knob: the ops of the quick profile, and those that the nightly one adds.
 _OPS_WITH = {
     "product": (["Conv", "ConvTranspose", "Gemm"], ["MatMul"]),
     "tile": (["MatMulInteger"], ["ConvInteger", "MatMulNBits", "QLinearConv", "QLinearMatMul"]),
-    "width": (["Conv", "Resize", "Softmax"], []),
+    "width": (["Add", "Conv", "Resize", "Softmax"], list(_IN_BULK)),
     "group": (["MaxPool", "Softmax"], sorted(STRATEGIES)),
 }
 # For each knob: the ops that others are fused into.
-_HEADS_WITH = {"product": ("Conv", "Gemm"), "width": ("Conv",)}
+_HEADS_WITH = {"product": ("Conv", "Gemm"), "width": ("Add", "Conv")}
 # In one night, a work-group size meets this many of the ops, precisions and layouts.
 _KINDS_A_NIGHT = 100
 
@@ -123,17 +126,22 @@ def test_variant(prover: Prover, variant: str) -> None:
     for op, precision, layout in kinds:
         if op in _HEADS_WITH.get(knob, ()):
             prover.search(_in_variant(variant, op, precision, layout, fused=True), 4)
+    if VARIANTS[variant].size == GEMM_TILES[0]:
+        for precision in [precision for op, precision, _ in kinds if op == "Gemm"]:
+            prover.search(_in_quads(variant, precision), 16)
 
 
 @pytest.mark.nightly
 @pytest.mark.parametrize("variant", [name for name, v in VARIANTS.items() if v.knob != "group"])
 def test_accesses(prover: Prover, variant: str) -> None:
     knob = VARIANTS[variant].knob
-    for op in _OPS_WITH[knob][0]:
+    for op in _OPS_WITH[knob][0] + list(_IN_BULK) * (knob == "width"):
         for precision in PRECISIONS[:2] if STRATEGIES[op].floats else PRECISIONS[:1]:
             prover.search(simulated(_in_variant(variant, op, precision, "buffer")), 1)
     for op in _HEADS_WITH.get(knob, ()):
         prover.search(simulated(_in_variant(variant, op, "fp32", "buffer", fused=True)), 1)
+    for precision in PRECISIONS[:2] if VARIANTS[variant].size == GEMM_TILES[0] else ():
+        prover.search(simulated(_in_quads(variant, precision)), 1)
 
 
 def _in_variant(
@@ -143,6 +151,11 @@ def _in_variant(
     if op == "Conv" and knob != "group":
         cases = cases.filter(partial(_has_knob, knob))
     return (with_epilogues(cases) if fused else cases).map(partial(VariantCase, variant=variant))
+
+
+def _in_quads(variant: str, precision: Precision) -> SearchStrategy[VariantCase]:
+    cases = one_of([op_cases(op, precision, strategy=each) for op, each in IN_QUADS.items()])
+    return (cases | with_epilogues(cases)).map(partial(VariantCase, variant=variant))
 
 
 def _has_knob(knob: str, conv: OpCase) -> bool:

@@ -27,35 +27,59 @@
     a, b, c, y, starts, rows, columns, terms, b_size, a_strides, c_strides, alpha, beta,   \
         by_column, WINDOW_ARGUMENTS EPILOGUE_ARGUMENTS
 
-// Finish and store the sums of one row, from `column` on.
-INLINE void put(Wide sums, int product, int row, int column, PRODUCT_PARAMETERS) {
+// Where in a row of y the run from `column` on belongs, unless its elements are neighbours there.
+INLINE void find_places(int *places, int column, PRODUCT_PARAMETERS) {
+#ifdef WINDOWED
+    if (columns == y_row_size) return;
+#pragma unroll 1
+    for (int j = 0; j < VECTORS; j++) {
+        Corners p;
+        find_positions(&p, column + j * WIDTH, positions);
+        to_lanes(p.plane * y_steps.x + p.row * y_steps.y + p.column * y_steps.z, places + j * WIDTH);
+    }
+#endif
+}
+
+// Finish and store a run of one row's sums, from `column` on.
+INLINE void put(Wide *sums, const int *places, int product, int row, int column, PRODUCT_PARAMETERS) {
     int4 start = starts[product];
     int count = columns - column, at = (product * rows + row) * columns + column;
-    Wide result = alpha * sums;
+    int line = start.z + row * c_strides.x;
+    EACH(sums[j] = alpha * sums[j])
     // With beta 0, c is not read: it may hold NaN.
-    if (beta != 0.0f) {
-        int line = start.z + row * c_strides.x;
-        result += beta * (c_strides.y ? load_up_to(c, line + column, count) : (Wide)(load(c, line)));
+    if (beta != 0.0f && c_strides.y) {
+        Wide own[VECTORS];
+#pragma unroll 1
+        for (int j = 0; j < VECTORS; j++) own[j] = load_up_to(c, line + column + j * WIDTH, count - j * WIDTH);
+        EACH(sums[j] += beta * own[j])
+    } else if (beta != 0.0f) {
+        Wide shared = (Wide)(load(c, line));
+        EACH(sums[j] += beta * shared)
     }
-    result = finished(result, by_column ? column : start.w + row, by_column, at, count);
+    finish(sums, by_column ? column : start.w + row, by_column, at, count);
 #ifdef WINDOWED
     if (columns != y_row_size) {
-        Corners p;
-        find_positions(&p, column, positions);
-        int places[WIDTH], line = (product * rows + row) * y_row_size + y_steps.w;
-        float values[WIDTH];
-        to_lanes(p.plane * y_steps.x + p.row * y_steps.y + p.column * y_steps.z, places);
-        to_lanes(result, values);
-        for (int i = 0; i < WIDTH; i++) {
-            if (i < count) store(values[i], y, line + places[i]);
+        line = (product * rows + row) * y_row_size + y_steps.w;
+        Wide spare[VECTORS];
+        EACH(spare[j] = sums[j])
+#pragma unroll 1
+        for (int j = 0; j < VECTORS; j++) {
+            float values[WIDTH];
+            to_lanes(spare[j], values);
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) {
+                if (j * WIDTH + i < count) store(values[i], y, line + places[j * WIDTH + i]);
+            }
         }
         return;
     }
 #endif
-    store_up_to(result, y, at, count);
+    store_run(sums, y, at, count);
 }
 
-#if defined(BLOCKS)
+#if defined(WHOLE_QUADS)
+#include "product_quads.cl"
+#elif defined(BLOCKS)
 #include "product_tiles.cl"
 #elif defined(STRIP_ROWS)
 #include "product_strips.cl"

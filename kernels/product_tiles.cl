@@ -3,22 +3,7 @@
 // `shape` holds the logarithms of the tile's rows, columns, slices and terms. It is an argument, so
 // that one build serves a whole model. Only the largest tile gains from FIXED_SHAPE.
 
-// A GPU goes on working until it needs a value that it asked for. So what is fetched stays as it
-// was stored, and no load depends on a choice between ways to load.
-#ifdef HALF_STORAGE
-#define BITS ushort
-typedef uint4 Fetched;
-#define as_fetched convert_uint4
-INLINE float4 widened(Fetched values) {
-    ushort4 bits = convert_ushort4(values);
-    return vload_half4(0, (const half *)&bits);
-}
-#else
-#define BITS float
-typedef float4 Fetched;
-#define as_fetched(values) (values)
-#define widened(values) (values)
-#endif
+#include "fetched.cl"
 
 INLINE Fetched gather(global const T *p, int4 places, int4 exists) {
     global const BITS *bits = (global const BITS *)p;
@@ -36,13 +21,7 @@ INLINE Fetched fetch(global const T *matrix, int start, int2 at, int2 size, int2
     int count = min(room.x, room.y) <= 0 ? 0 : along_lines ? room.x : room.y;
     // Unsigned, since past the size this may overflow.
     int i = start + (uint)at.x * strides.x + (uint)at.y * strides.y;
-#ifdef WHOLE_QUADS
-    Fetched values = (Fetched)(0);
-    if (count > 0) values = as_fetched(((global const JOIN(BITS, 4) *)matrix)[i >> 2]);
-    return values;
-#else
     return gather(matrix, i + LANE_NUMBERS, LANE_NUMBERS < count);
-#endif
 }
 
 #define FETCH_LEFT(at, end) fetch(a, start.x, at, (int2)(rows, end), a_strides, a_along_lines)
@@ -69,12 +48,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void IN_TILES(int4 sha
     int3 origin = t.origin;
     int4 start = starts[origin.z];
     float4 sums[BLOCKS * BLOCKS][4];
-#if defined(WINDOWED)
+#ifdef WINDOWED
     Corners corners;
     find_corners(&corners, origin.y + item % (t.width / 4) * 4, positions, strides, image);
     add_up(sums, memory, &t, false, true, start, &corners, PRODUCT_ARGUMENTS);
-#elif defined(WHOLE_QUADS)
-    add_up(sums, memory, &t, false, true, start, PRODUCT_ARGUMENTS);
 #else
     add_up(sums, memory, &t, a_strides.y != 1, b_strides.y == 1, start, PRODUCT_ARGUMENTS);
 #endif
@@ -96,7 +73,11 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void IN_TILES(int4 sha
             for (uint i = 1; i < t.slices; i++) total += memory[i * quads + nth];
             int row = origin.x + block / BLOCKS * 4 * blocks_down + nth / blocks_across;
             int column = origin.y + (block % BLOCKS * blocks_across + nth % blocks_across) * 4;
-            if (row < rows && column < columns) put(total, origin.z, row, column, PRODUCT_ARGUMENTS);
+            if (row < rows && column < columns) {
+                int places[RUN];
+                find_places(places, column, PRODUCT_ARGUMENTS);
+                put(&total, places, origin.z, row, column, PRODUCT_ARGUMENTS);
+            }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

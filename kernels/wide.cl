@@ -20,8 +20,26 @@ typedef float16 Wide;
 #define load_wide(p, i) vload_half16(0, (p) + (i))
 #define store_wide(values, p, i) vstore_half16_rte(values, 0, (p) + (i))
 #else
-#define load_wide(p, i) vload16(0, (p) + (i))
-#define store_wide(values, p, i) vstore16(values, 0, (p) + (i))
+// PoCL makes many small accesses of a vload16 or a vstore16, but one of a struct's copy.
+typedef struct {
+    float each[16];
+} Lanes;
+typedef union {
+    Lanes lanes;
+    Wide whole;
+} Either;
+
+INLINE Wide load_wide(global const T *p, int i) {
+    Either values;
+    values.lanes = *(global const Lanes *)(p + i);
+    return values.whole;
+}
+
+INLINE void store_wide(Wide whole, global T *p, int i) {
+    Either values;
+    values.whole = whole;
+    *(global Lanes *)(p + i) = values.lanes;
+}
 #endif
 
 // Elements from p[i] on, of which only `count` may exist. The others read as zero.
@@ -46,3 +64,29 @@ INLINE void store_up_to(Wide values, global T *p, int i, int count) {
 typedef JOIN(int, WIDTH) Ints;
 #define from_lanes(array) JOIN(vload, WIDTH)(0, array)
 #define to_lanes(values, array) JOIN(vstore, WIDTH)(values, 0, array)
+
+// A run is one vector, or on a CPU four neighbours, which then share the cost of reading an epilogue.
+#if !defined(VECTORS) || VECTORS == 1
+#undef VECTORS
+#define VECTORS 1
+#define EACH(statement) { const int j = 0; statement; }
+#else
+#define EACH(statement)                                               \
+    { const int j = 0; statement; } { const int j = 1; statement; }   \
+    { const int j = 2; statement; } { const int j = 3; statement; }
+#endif
+#define RUN (VECTORS * WIDTH)
+
+// Of a row that has `count` elements left.
+INLINE void store_run(const Wide *values, global T *y, int at, int count) {
+#if VECTORS > 1
+    if (count >= RUN) {
+        EACH(store_wide(values[j], y, at + j * WIDTH))
+        return;
+    }
+#endif
+    Wide spare[VECTORS];
+    EACH(spare[j] = values[j])
+#pragma unroll 1
+    for (int j = 0; j < VECTORS; j++) store_up_to(spare[j], y, at + j * WIDTH, count - j * WIDTH);
+}

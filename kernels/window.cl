@@ -47,14 +47,20 @@ INLINE Ints reaches_image(const Corners *c, int4 tap, int4 image) {
            WITHIN(c->column + tap.z, image.z);
 }
 
-// The elements that lie `start` after each corner, with zeros for the padding. x has `size` of them.
-INLINE Wide window_values(global const T *x, int size, int start, const Corners *c, Ints inside) {
+// The corners' step, if whole vectors can be loaded at every start from `low` to `high`; else 0.
+// x has `size` elements.
+INLINE int step_within(const Corners *c, int low, int high, int size) {
+    int first = high + c->offset.s0;
+    if (WIDTH == 4 || low + c->offset.s0 < 0) return 0;
+    return c->step == 1 && first <= size - WIDTH ? 1 : c->step == 2 && first <= size - 2 * WIDTH ? 2 : 0;
+}
+
+// The elements that lie `start` after each corner, with zeros for the padding.
+INLINE Wide window_values(global const T *x, int start, const Corners *c, Ints inside, int step) {
 #if WIDTH > 4
     int first = start + c->offset.s0;
-    if (c->step == 1 && first >= 0 && first <= size - WIDTH) {
-        return select((Wide)(0.0f), load_wide(x, first), inside);
-    }
-    if (c->step == 2 && first >= 0 && first <= size - 2 * WIDTH) {
+    if (step == 1) return select((Wide)(0.0f), load_wide(x, first), inside);
+    if (step == 2) {
         Wide low = load_wide(x, first), high = load_wide(x, first + WIDTH);
         return select((Wide)(0.0f), (Wide)(low.even, high.even), inside);
     }

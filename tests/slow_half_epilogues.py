@@ -14,8 +14,8 @@ from support import plant
 FAULTS = {
     "conversions truncate": ("WIDTH), _rte)", "WIDTH), _rtz)"),
     "products of halves are an ULP off": (
-        "value = a * b;",
-        "value = a * b * ALL(sizeof(Scalar) == 2 ? 1 + 0x1p-10f : 1);",
+        "a[j] = a[j] * b[j]",
+        "a[j] = a[j] * b[j] * ALL(sizeof(Scalar) == 2 ? 1 + 0x1p-10f : 1)",
     ),
 }
 

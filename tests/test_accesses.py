@@ -172,7 +172,7 @@ def test_a_stride_that_is_kept_in_16_bits_is_found(tmp_path, monkeypatch, superv
 def test_a_fused_step_that_is_wrong_only_in_a_gpus_tiles_is_found(
     tmp_path, monkeypatch, supervisor
 ):
-    plant(tmp_path, "product_tiles", "put(total,", "by_column = 0, put(total,")
+    plant(tmp_path, "product_tiles", "put(&total,", "by_column = 0, put(&total,")
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
     case = find(with_epilogues(SQUARE_PRODUCT), lambda case: "y1 = Add" in case.describe())
     for name, content in case_files([VariantCase(case, "product-32x32x4")]).items():

@@ -131,7 +131,7 @@ def test_another_engine_gets_the_model_alone():
 
 
 def test_a_modifier_does_not_make_a_fixed_case_count_as_shrunk(tmp_path, monkeypatch, supervisor):
-    plant(tmp_path, "product_tiles", "put(total,", "put(total + 1,")
+    plant(tmp_path, "product_tiles", "put(&total,", "total += 1, put(&total,")
     monkeypatch.setenv("CLPROOF_KERNEL_DIR", str(tmp_path))
     product = OpCase("MatMul", 22, [Input(np.ones((3, 3), np.float32))] * 2)
     search = Search(supervisor, PROFILES["quick"], lambda outcome: None)

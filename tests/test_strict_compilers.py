@@ -77,6 +77,8 @@ SIZES = {"LANES": 64, "TILE_M": 16, "TILE_N": 16, "ARGUMENT_WORDS": 4, "FUSED": 
 FORMS = {
     "matmul": {"STRIP_ROWS": 6, "WIDTH": 16, "STRIP_HEIGHT": 96, "STRIP_DEPTH": 64},
     "conv": {"ITEMS": 256, "BLOCKS": 1, "QUADS": 2, "LOCAL_QUADS": 1280},
+    "bulk": {"WIDTH": 16, "VECTORS": 4},
+    "conv_pair": {"ITEMS": 256, "LOCAL_QUADS": 1536},
 }
 
 

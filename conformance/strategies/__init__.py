@@ -38,9 +38,10 @@ def op_cases(
     large: bool = False,
     layout: Layout = "buffer",
     few_rows: bool = False,
+    strategy: OpStrategy | None = None,
 ) -> OpCase:
     """`fp32` runs floats and the op's other types; the others run models of floats and halves."""
-    strategy, images = STRATEGIES[op], layout == "image"
+    strategy, images = strategy or STRATEGIES[op], layout == "image"
     others = ["float16"] if precision != "fp32" else [] if images else list(strategy.other_types)
     floats = ["float32"] * (len(others) * 2 or 1) if strategy.floats else []
     choices = Choices(draw)

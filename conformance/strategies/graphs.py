@@ -200,11 +200,11 @@ def detour(g: GraphDrawer, x: Value) -> Value:
 
 
 _Layer = Callable[[GraphDrawer, Value], Value]
-_LINKS: list[_Layer] = [activation, arithmetic, arithmetic, clip, batch_normalization]
+LINKS: list[_Layer] = [activation, arithmetic, arithmetic, clip, batch_normalization]
 _HEADS: list[_Layer] = [activation, conv, conv, upsampling, dense, residual]
-_LAYERS: list[_Layer] = [*_LINKS, conv, pool, upsampling, gate, concat, dense, detour, detour]
+_LAYERS: list[_Layer] = [*LINKS, conv, pool, upsampling, gate, concat, dense, detour, detour]
 _LAYERS += [layer_norm, residual]
-KEEPING_SHAPES: list[_Layer] = [*_LINKS, residual, residual, gate, detour]
+KEEPING_SHAPES: list[_Layer] = [*LINKS, residual, residual, gate, detour]
 
 
 @st.composite
@@ -214,12 +214,17 @@ def graph_cases(draw: st.DrawFn, precision: Precision, layout: Layout, chains: b
     g = GraphDrawer(d)
     for number in range(d.integer(1, 9)):
         x = g.values[-1] if chains or not d.rarely(3) else d.one_of(g.values)
-        g.values.append(d.one_of(_LAYERS if not chains else _LINKS if number else _HEADS)(g, x))
+        g.values.append(d.one_of(_LAYERS if not chains else LINKS if number else _HEADS)(g, x))
     return as_case(g, precision, layout, one_output_in=6 if chains else 3, runs=[1, 2, 2, 2, 5])
 
 
 def as_case(
-    g: GraphDrawer, precision: Precision, layout: Layout, one_output_in: int, runs: list[int]
+    g: GraphDrawer,
+    precision: Precision,
+    layout: Layout,
+    one_output_in: int,
+    runs: list[int],
+    longest: int = 9,
 ) -> GraphCase:
     d = g.d
     outputs = [g.values[-1].name, *(v.name for v in g.values[:-1] if d.rarely(one_output_in))]
@@ -234,7 +239,10 @@ def as_case(
     opsets = [helper.make_opsetid("", NEWEST_OPSET)]
     return GraphCase.of(
         helper.make_model(graph, opset_imports=opsets, ir_version=10),
-        *({n: d.tensor(s) for n, s in (shapes | {"x": x}).items()} for x in _series(g, runs)),
+        *(
+            {n: d.tensor(s) for n, s in (shapes | {"x": x}).items()}
+            for x in _series(g, runs, longest)
+        ),
         precision=precision,
         layout=layout,
         fusion=not d.rarely(),
@@ -245,11 +253,11 @@ def as_case(
     )
 
 
-def _series(g: GraphDrawer, runs: list[int]) -> list[Shape]:
+def _series(g: GraphDrawer, runs: list[int], longest: int) -> list[Shape]:
     """It may return to its first shape, also after more others than a session keeps plans for."""
     d, channels = g.d, g.values[0].channels
     count = d.one_of(runs)
     shapes: list[Shape] = [
-        (d.integer(1, 2), channels, d.length(9), d.length(9)) for _ in range(count)
+        (d.integer(1, 2), channels, d.length(longest), d.length(longest)) for _ in range(count)
     ]
     return shapes + shapes[: d.integer(0, 1)]

@@ -54,4 +54,23 @@ def gemm(d: Drawer) -> Call:
     return Call([d.tensor(a), b, c], attributes, opset=_GEMM_OF_ANY_RANK if any_rank else None)
 
 
+def _matmul_in_quads(d: Drawer) -> Call:
+    rows, terms, columns, batch = (
+        d.length(140),
+        4 * d.length_or_zero(13),
+        4 * d.length(35),
+        _batch(d),
+    )
+    a, b = (*d.broadcast_from(batch), 4 + rows, terms), (*d.broadcast_from(batch), terms, columns)
+    return Call([d.tensor(a), d.tensor(b)])
+
+
+def _gemm_in_quads(d: Drawer) -> Call:
+    rows, terms, columns = 4 + d.length(140), 4 * d.length(13), 4 * d.length(35)
+    shapes = (rows, terms), (terms, columns), d.broadcast_from((rows, columns))
+    return Call(list(map(d.tensor, shapes)), {"alpha": d.factor(1), "beta": d.factor(1)})
+
+
+IN_QUADS = {"Gemm": OpStrategy(_gemm_in_quads), "MatMul": OpStrategy(_matmul_in_quads)}
+"""For the largest tile's own kernel, whose rows must be whole quads."""
 STRATEGIES = {"Gemm": OpStrategy(gemm, examples=90), "MatMul": OpStrategy(matmul, examples=90)}

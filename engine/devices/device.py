@@ -89,6 +89,8 @@ class Device(Listing):
     language: Language = field(default_factory=Language)
     image_alignments: tuple[int, int] = (0, 0)
     """In pixels, of the row pitch and the start of a 2-D image in a buffer. 0 if it has none."""
+    vector_width: int = 1
+    """How many floats its registers hold."""
 
     def has(self, name: str) -> bool:
         """Whether it claims this extension, or this feature of OpenCL C."""

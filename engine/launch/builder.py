@@ -28,6 +28,7 @@ from clproof.reference.shapes import MAX_ELEMENTS, Array, DType, Shape, format_s
 # A GPU starts small work-groups too slowly to keep its memory busy, but large ones leave compute
 # units idle unless each has many work-items to run.
 _GROUP_SIZES, _MANY_ITEMS = (64, 256), 1024
+_BULK_ELEMENTS = 1 << 16
 _INT = np.iinfo(np.int32)
 _INT_MAX = _INT.max
 
@@ -127,12 +128,14 @@ class Builder:
         if not (epilogue or always):
             return self
         builder = self.defining("HALF_EPILOGUE") if epilogue and self.precision == NATIVE else self
-        epilogue = epilogue or Epilogue()
+        return builder.ending_in(epilogue or Epilogue())
+
+    def ending_in(self, epilogue: Epilogue) -> "Builder":
         program = self.constant(epilogue.program or [0] * 4)
         numbers = self.constant(epilogue.numbers, np.float32)
         tensor = self.fetch(epilogue.tensor) if epilogue.tensor and self.fetch else numbers
         trailing = program, numbers, tensor, len(epilogue.program)
-        return replace(builder.defining("FUSED"), trailing=trailing)
+        return replace(self.defining("FUSED"), trailing=trailing)
 
     def storage(self, dtype: DType) -> DType:
         return storage_type(dtype, self.precision)
@@ -188,14 +191,19 @@ class Builder:
         items: int,
         *parameters: Parameter,
         defines: Mapping[str, object] | None = None,
+        alone: bool = False,
     ) -> None:
-        """Run a kernel of independent work-items. It gets `items` as its first argument."""
+        """Run a kernel of independent work-items. It gets `items` as its first argument.
+
+        A work-item that loops over neighbours should be `alone` in its group: a CPU driver would
+        otherwise gather a vector from the loops of several.
+        """
         if items:
             widest = self.widest_group(name, storage, defines or {})
             device = self.runtime.device
             many = device.kind != "cpu" and items >= _MANY_ITEMS * device.compute_units
             plain = min(_GROUP_SIZES[many], widest)
-            plain = 1 if (defines or {}).get("WIDTH", 4) != 4 else plain
+            plain = 1 if alone or (defines or {}).get("WIDTH", 4) != 4 else plain
             (group,) = self.chosen("group", (plain,), lambda g: g[0] <= widest)
             groups = -(-items // group)
             self.launch_groups(
@@ -223,6 +231,11 @@ class Builder:
         if not (self.runtime.chooser and self.work):
             return plain
         return self.runtime.chooser(Question(self.work(), knob, plain, fits))
+
+    def in_bulk(self, elements: int) -> bool:
+        """Whether each work-item should take a long stretch, as suits a CPU with so many to do."""
+        wide = self.runtime.device.kind == "cpu" and elements >= _BULK_ELEMENTS
+        return self.chosen("width", (16 if wide else 4,), lambda _: True) == (16,)
 
     def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
         """Whether the device, and this kernel on it, allow work-groups of that size."""

@@ -45,6 +45,23 @@ class Epilogue:
     tensor: str = ""
     """The one value of the output's shape that it reads, such as a residual."""
 
+    def followed_by(self, other: "Epilogue") -> "Epilogue":
+        """Both in one table. Neither reads a tensor."""
+        moved = [(op, of, at + len(self.numbers), swap) for op, of, at, swap in other.program]
+        return Epilogue(self.program + moved, self.numbers + other.numbers)
+
+
+@dataclass(frozen=True)
+class Depthwise:
+    """A convolution in groups that alone reads a chain's end, with the chain behind it."""
+
+    node: Node
+    weights: Sequence[Shape]
+    """The shapes of its weights, and of its bias if it has one."""
+    chain: "Chain"
+    always: bool
+    """Whether to take it on even where that is no faster."""
+
 
 @dataclass
 class Chain:
@@ -60,6 +77,7 @@ class Chain:
     tensors: Mapping[str, Shape]
     last_use: Mapping[str, float]
     taken: Sequence[Node] = ()
+    depthwise: Depthwise | None = None
 
     def take(
         self, shape: Shape, storage: DType, channel_axis: int | None, beside: bool
@@ -164,8 +182,8 @@ class _Writer:
         if numbers is not None:
             listed = np.ravel(numbers).tolist()
             source = Source.NUMBER if len(listed) == 1 else Source.BY_CHANNEL
-            # A kernel reads the numbers of a vector of channels at once, also at the end.
-            self.epilogue.numbers += listed + [0.0] * 15 * (source == Source.BY_CHANNEL)
+            # A kernel reads the numbers of a run of channels at once, also at the end.
+            self.epilogue.numbers += listed + [0.0] * 63 * (source == Source.BY_CHANNEL)
         self.epilogue.program.append((operation, source, start, swapped))
 
     def _constant(self, name: str, storage: DType) -> Array:

@@ -13,8 +13,10 @@ from clproof.engine.memory.storage import FLOAT
 from clproof.engine.support.errors import DeviceLimitError
 from clproof.reference.shapes import Array, Shape
 
-# With these, a strip fits the 32 KiB of local memory that the full profile promises.
-_STRIP_HEIGHT, _STRIP_DEPTH = 96, 224
+# The height and depth of a strip of each width. The narrow one fits the 32 KiB of local memory that
+# the full profile promises, and the wide one a first-level cache of 48 KiB.
+_STRIP_SIZES = {16: (96, 224), 64: (96, 80)}
+_WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,19 @@ class _Form:
     leading: tuple[Parameter, ...] = ()
 
 
+# As kernels/product_quads.cl fixes it.
+_IN_QUADS = _Form("tiled", {"WHOLE_QUADS": 1}, 128, 128, 128, 2 * 16 * (128 + 4 + 128))
+
+
 def launch_gemm(builder: Builder, p: Gemm, *about_b: Parameter) -> None:
     """The builder's file is `matmul` or `conv`, and decides what `about_b` must be."""
     device, storage = builder.runtime.device, p.y.storage
     whole_quads = builder.file == "matmul" and _has_whole_quads(p, about_b[0])
 
     def form_of(size: Shape) -> _Form:
-        return _strips(*size) if size in STRIPS else _tiles(size, whole_quads)
+        if size in STRIPS:
+            return _strips(*size)
+        return _IN_QUADS if whole_quads and size == GEMM_TILES[0] else _tiles(size)
 
     def fits(size: Shape) -> bool:
         form = form_of(size)
@@ -59,7 +67,8 @@ def launch_gemm(builder: Builder, p: Gemm, *about_b: Parameter) -> None:
         name = f"{builder.file}_{form.suffix}"
         return has_room and builder.fits(name, storage, form.group, form.defines)
 
-    liked = [*STRIPS[: device.kind == "cpu"], *_best_tiles(p, device.compute_units), *NARROW_TILES]
+    strips = [STRIPS[-1], STRIPS[0]] if device.vector_width >= _WIDTH else [STRIPS[0]]
+    liked = [*strips * (device.kind == "cpu"), *_best_tiles(p, device.compute_units), *NARROW_TILES]
     if not (plain := next(filter(fits, liked), None)):
         raise DeviceLimitError(NO_TILE_FITS)
     form = form_of(builder.chosen("product", plain, fits))
@@ -107,13 +116,13 @@ def _depth(size: Shape) -> int:
 
 
 def _strips(rows: int, width: int) -> _Form:
-    defines: dict[str, object] = {"STRIP_ROWS": rows, "WIDTH": width}
-    defines |= {"STRIP_HEIGHT": _STRIP_HEIGHT, "STRIP_DEPTH": _STRIP_DEPTH}
-    local = width * (_STRIP_HEIGHT + _STRIP_DEPTH) + rows * _STRIP_DEPTH
-    return _Form("strips", defines, _STRIP_HEIGHT, width, 1, local)
+    height, depth = _STRIP_SIZES[width]
+    defines: dict[str, object] = {"STRIP_ROWS": rows, "WIDTH": _WIDTH, "VECTORS": width // _WIDTH}
+    defines |= {"STRIP_HEIGHT": height, "STRIP_DEPTH": depth}
+    return _Form("strips", defines, height, width, 1, width * (height + depth) + rows * depth)
 
 
-def _tiles(size: Shape, whole_quads: bool) -> _Form:
+def _tiles(size: Shape) -> _Form:
     (height, width, slices), depth = size, _depth(size)
     shape = tuple(n.bit_length() - 1 for n in (*size, depth))
     blocks = 2 if height > 64 else 1
@@ -125,5 +134,4 @@ def _tiles(size: Shape, whole_quads: bool) -> _Form:
     if blocks > 1:
         defines["LOCAL_QUADS"] = local = 2 * depth * (height + width + 8) // 4
         defines["FIXED_SHAPE"] = ",".join(map(str, shape))
-        defines |= {"WHOLE_QUADS": 1} if whole_quads else {}
     return _Form("tiled", defines, height, width, items, 4 * local, (shape,))

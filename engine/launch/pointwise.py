@@ -4,11 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from clproof.engine.launch.builder import Builder, Operand
+from clproof.engine.launch.epilogue import Operation
 from clproof.engine.launch.geometry import broadcast_strides, quads, require_floats
 from clproof.engine.launch.images import image_output, pixel_count
 from clproof.engine.memory.storage import HALF, NATIVE
 from clproof.reference.ops import OPS
 from clproof.reference.shapes import DType, Shape, broadcast
+
+_IN_BULK = {
+    "add": Operation.ADD,
+    "divide": Operation.DIVIDE,
+    "multiply": Operation.MULTIPLY,
+    "subtract": Operation.SUBTRACT,
+}
+_BULK_LENGTH, _MIN_BULK_WIDTH = 1024, 16
 
 
 def pointwise(
@@ -34,6 +43,13 @@ def pointwise(
     if y.size:
         layout = _layout(shape, [broadcast_strides(x.shape, shape) for x in three])
         width = layout[0][3]
+        if _suits_bulk(builder, kernel, y, width):
+            builder.using("bulk").fusing(y, None, always=True).launch(
+                "bulk_arithmetic", storage, y.size // width * -(-width // _BULK_LENGTH),
+                *operands, y, builder.constant(layout), len(layout), _BULK_LENGTH, _IN_BULK[kernel],
+                defines={"WIDTH": 16, "VECTORS": 4},
+            )  # fmt: skip
+            return y
         builder.fusing(y, None).launch(
             kernel, storage, y.size // width * quads(width),
             *three, y, builder.constant(layout), len(layout), alpha, beta,
@@ -53,6 +69,12 @@ def on_floats(kernel: str) -> Callable[..., Operand]:
         return pointwise(builder, x, kernel=kernel, alpha=alpha, beta=beta)
 
     return launcher
+
+
+def _suits_bulk(builder: Builder, kernel: str, y: Operand, width: int) -> bool:
+    in_floats = y.storage.kind == "f" and "HALF_ARITHMETIC" not in builder.defines
+    in_long_rows = y.size if width >= _MIN_BULK_WIDTH else 0
+    return kernel in _IN_BULK and in_floats and builder.in_bulk(in_long_rows)
 
 
 def _layout(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:

@@ -41,8 +41,9 @@ GEMM_TILES = (
 )
 # For devices whose work-groups are too small for those.
 NARROW_TILES = ((32, 32, 1), (16, 16, 1))
-# The rows and columns that kernels/product_strips.cl keeps in registers. Six rows fill AVX2's.
-STRIPS = ((6, 16), (12, 16))
+# The rows and columns that kernels/product_strips.cl keeps in registers. The first fills AVX2's,
+# and the last AVX-512's.
+STRIPS = ((6, 16), (12, 16), (4, 64))
 
 
 def _variants(

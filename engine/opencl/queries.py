@@ -114,6 +114,11 @@ def describe(transport: Transport, listing: Listing) -> Device:
                 return ask("IMAGE_PITCH_ALIGNMENT"), ask("IMAGE_BASE_ADDRESS_ALIGNMENT")
         return 0, 0
 
+    def vector_width() -> int:
+        with suppress(DriverError):
+            return ask("NATIVE_VECTOR_WIDTH_FLOAT")
+        return 1
+
     extensions = tuple(ask("EXTENSIONS").split())
     return Device(
         **{field.name: getattr(listing, field.name) for field in fields(Listing)},
@@ -130,6 +135,7 @@ def describe(transport: Transport, listing: Listing) -> Device:
         half_arithmetic=arithmetic("HALF_FP_CONFIG", True) if "cl_khr_fp16" in extensions else None,
         language=_language(transport, version_in(listing.version), extensions),
         image_alignments=image_alignments(),
+        vector_width=vector_width(),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clproof.engine.launch.builder import Builder, Operand
+from clproof.engine.launch.conv_pair import launch_pair
 from clproof.engine.launch.gemm import Gemm, batch_starts, launch_gemm
 from clproof.engine.launch.geometry import contiguous_strides, in_3d, vector_width
 from clproof.engine.ops.strided import strided_copy
@@ -15,8 +16,8 @@ from clproof.reference.ops.conv import conv_transpose_window, conv_window
 from clproof.reference.shapes import Array, Shape
 from clproof.reference.window import Window
 
-# For each width of vectors: the planes that a work-item takes, and how many vectors of each.
-_DEPTHWISE = {4: (1, 1), 16: (4, 64)}
+# For each width of vectors: a work-item's planes, the vectors of a run, and its positions in all.
+_DEPTHWISE = {4: (1, 1, 4), 16: (8, 4, 4096)}
 # No position is so far into an image that this tap would reach it.
 _NO_TAP = (-(2**30), 0, 0, 0)
 _MAX_PHASES = 1 << 12
@@ -38,6 +39,8 @@ def conv(
     p = _gemm(x, w, bias, y, groups, window.positions)
     steps = _steps(window.image, window.positions, window.strides)
     if window.positions == window.image and steps[3] and len(offsets) == 1 and not offsets.any():
+        if groups == 1 and (second := launch_pair(builder, x, w, bias)):
+            return second
         launch_gemm(builder.using("matmul").fusing(y, 1, always=True), p, (prod(window.image), 1))
         return y
     launch_gemm(
@@ -59,14 +62,14 @@ def _depthwise(
     offsets: Array,
 ) -> None:
     channels, width = y.shape[1], vector_width(builder)
-    planes, (each, run) = y.shape[0] * channels, _DEPTHWISE[width]
+    planes, (each, vectors, length) = y.shape[0] * channels, _DEPTHWISE[width]
     builder.launch(
-        "conv_depthwise", x.storage, -(-planes // each) * -(-y.size // planes // (run * width)),
+        "conv_depthwise", x.storage, -(-planes // each) * -(-y.size // planes // length),
         x, w, bias or builder.constant(np.zeros(channels), x.storage), y,
         _tap_table(builder, offsets, 1, window.image), len(offsets),
-        planes, channels, channels // x.shape[1], run,
+        planes, channels, channels // x.shape[1], length,
         window.image, window.positions, _steps(window.image, window.positions, window.strides),
-        defines={"WIDTH": width, "PLANES": each},
+        defines={"WIDTH": width, "PLANES": each, "VECTORS": vectors},
     )  # fmt: skip
 
 

@@ -24,12 +24,13 @@ _RUN_ON_A_CPU = 256
 def concat(builder: Builder, *parts: Operand, axis: int) -> Operand:
     y = builder.output(concat_shape([x.shape for x in parts], axis), parts[0].storage)
     offset, run = 0, _RUN_ON_A_CPU if builder.runtime.device.kind == "cpu" else 4
+    alone = builder.in_bulk(y.size)
     for first in range(0, len(parts), 2):
         pair = parts[first : first + 2]
         widths = (*(prod(x.shape[axis:]) for x in pair), 0)[:2]
         items = prod(y.shape[:axis]) * sum(-(-width // run) for width in widths)
         sizes = *widths, prod(y.shape[axis:]), offset
-        builder.launch("concat", bits(y), items, pair[0], pair[-1], y, sizes, run)
+        builder.launch("concat", bits(y), items, pair[0], pair[-1], y, sizes, run, alone=alone)
         offset += sum(widths)
     return y
 

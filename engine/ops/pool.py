@@ -20,7 +20,11 @@ from clproof.reference.window import Window
 
 def global_pool(builder: Builder, x: Operand, *parameters: float, kernel: str) -> Operand:
     y = builder.output(global_pool_shape(x.shape), x.storage)
-    launch_grouped(builder, kernel, x.storage, y.size, x, y, prod(x.shape[2:]), *parameters)
+    given = x, y, prod(x.shape[2:]), *parameters
+    if builder.in_bulk(x.size):
+        builder.launch_groups(kernel, x.storage, y.size, 1, *given, defines={"LANES": 1})
+    else:
+        launch_grouped(builder, kernel, x.storage, y.size, *given)
     return y
 
 

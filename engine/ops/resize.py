@@ -44,8 +44,9 @@ def resize(
     )
     if attributes["mode"] == "nearest":
         width, run = len(columns.indices), _RUNS[vector_width(builder)]
+        items = y.size // width * -(-width // run)
         builder.launch(
-            "resize_nearest", bits(x), y.size // width * -(-width // run), *parameters, run
+            "resize_nearest", bits(x), items, *parameters, run, alone=builder.in_bulk(y.size)
         )
     else:
         require_floats(x)

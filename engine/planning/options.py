@@ -18,6 +18,8 @@ class Options:
     """The names of nodes that run on the host even if they have a kernel."""
     converts_on_device: bool = True
     """Whether kernels, and not the host, turn inputs into halves and outputs back."""
+    always_pairs: bool = False
+    """Whether a pointwise and a depthwise convolution are fused even where that is no faster."""
 
     def check_claims(self, device: Device) -> None:
         if self.precision == NATIVE and not device.half_arithmetic:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from clproof.engine.launch.builder import Builder, Launch, Operand, Step
-from clproof.engine.launch.epilogue import HEADS, Chain
+from clproof.engine.launch.epilogue import HEADS, Chain, Depthwise
 from clproof.engine.launch.images import NotForImages, as_buffer, as_image, require_for_images
 from clproof.engine.launch.runtime import Runtime
 from clproof.engine.launch.variants import Work
@@ -134,7 +134,9 @@ class Planner:
         node = self._graph.nodes[draft.position]
         spelling = self._schedule.spellings.get(node)
         spelt = spelling.nodes if spelling else ()
-        return tuple(dict.fromkeys((node, *spelt, *self._schedule.links.get(node, ()))))
+        second, links = self._schedule.pairs.get(node), self._schedule.links
+        paired = (second, *links.get(second, ())) if second else ()
+        return tuple(dict.fromkeys((node, *spelt, *links.get(node, ()), *paired)))
 
     def reads(self, draft: Draft) -> list[Read]:
         """What a draft depends on, besides constants."""
@@ -374,12 +376,27 @@ class Planner:
         return len(names)
 
     def _chain(self, node: Node, dtype: DType) -> Chain | None:
-        links = self._schedule.links.get(node)
-        if not links or node.op not in HEADS or not self._options.fusion:
+        if node.op not in HEADS or not self._options.fusion:
             return None
+        chain = self._links_of(node, dtype, self._stage.stop)
+        if (second := self._schedule.pairs.get(node)) and self._options.layout == "buffer":
+            chain.depthwise = self._depthwise(node, second, dtype)
+        return chain if chain.links or chain.depthwise else None
+
+    def _depthwise(self, first: Node, second: Node, dtype: DType) -> Depthwise | None:
+        between, weights = self._schedule.links.get(first, ()), [*filter(None, second.inputs[1:])]
+        on_host = any(node.name in self._options.on_host for node in (*between, second))
+        if on_host or {*map(self._dtype, weights)} != {dtype}:
+            return None
+        chain = self._links_of(second, dtype, self._stage.stop + 1 + len(between))
+        shapes = [self._value(name).shape for name in weights]
+        return Depthwise(second, shapes, chain, self._options.always_pairs)
+
+    def _links_of(self, node: Node, dtype: DType, position: int) -> Chain:
+        links = self._schedule.links.get(node, [])
         forced = [i for i, link in enumerate(links) if link.name in self._options.on_host]
         links = links[: min(forced, default=len(links))]
-        names, first = [each.outputs[0] for each in (node, *links)], self._stage.stop + 1
+        names, first = [each.outputs[0] for each in (node, *links)], position + 1
         last_use = {name: self._schedule.last_use[name] - first for name in names}
         constants = self._graph.constants
         others = {name for link in links for name in link.inputs} - {"", *names}

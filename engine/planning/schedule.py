@@ -9,6 +9,7 @@ from math import inf
 
 from clproof.engine.launch.epilogue import HEADS, LINKS
 from clproof.engine.planning.jumps import Jump, Merge, Role, laid_out, may_fold
+from clproof.engine.planning.pairs import pairs_in
 from clproof.engine.planning.spellings import spellings_in
 from clproof.engine.planning.spellings.matching import Spelling
 from clproof.reference import ModelError
@@ -91,6 +92,8 @@ class Schedule:
         """The position of each."""
         self._keep_through_loops(ordered)
         self.last_use |= dict.fromkeys(graph.outputs, inf)
+        self.pairs = dict(pairs_in(ordered, self.links, self.last_use))
+        """For a Conv, the depthwise one that its kernel might take on."""
         kept = {name: array for name, array in constants.items() if name in self.last_use}
         self.graph = replace(graph, constants=kept, nodes=tuple(ordered))
 
