@@ -56,24 +56,46 @@ def _queue() -> tuple:
     return cl, queue, lambda x: cl.Buffer(context, flags, hostbuf=x)
 
 
+def _in_cublas(a: np.ndarray, b: np.ndarray) -> tuple[float, np.ndarray]:
+    import torch
+
+    if "NVIDIA" not in _queue()[1].device.vendor:
+        raise OSError("the device is not NVIDIA's")
+    torch.backends.cuda.matmul.allow_tf32 = False
+    left, right, result = (torch.from_numpy(x).cuda() for x in (a, b, a))
+    seconds = _seconds(partial(torch.mm, left, right, out=result), torch.cuda.synchronize)
+    return seconds, result.cpu().numpy()
+
+
+def _in_clblast(a: np.ndarray, b: np.ndarray) -> tuple[float, np.ndarray]:
+    library, (cl, queue, upload) = ctypes.CDLL("libclblast.so.1"), _queue()
+    buffers, side, none = list(map(upload, (a, b, a))), ctypes.c_size_t(_SIDE), ctypes.c_size_t(0)
+    left, right, result = ((ctypes.c_void_p(x.int_ptr), none, side) for x in buffers)
+    multiply = partial(
+        library.CLBlastSgemm, _ROW_MAJOR, _AS_IT_IS, _AS_IT_IS,
+        side, side, side, ctypes.c_float(1), *left, *right, ctypes.c_float(0), *result,
+        ctypes.byref(ctypes.c_void_p(queue.int_ptr)), None,
+    )  # fmt: skip
+    seconds = _seconds(multiply, queue.finish)
+    cl.enqueue_copy(queue, got := np.empty_like(a), buffers[2])
+    return seconds, got
+
+
 def sgemm() -> Iterator[str]:
+    """cuBLAS is reached through PyTorch, and may not use TF32."""
     a, b = _whole_numbers(2, _SIDE, _SIDE)
     expected, operations = a @ b, 2 * _SIDE**3
     ours = _in_clproof("MatMul", expected, a, b)
     yield f"clproof  {operations / ours / 1e12:6.2f} TFLOP/s"
-
-    cl, queue, upload = _queue()
-    buffers, side, none = list(map(upload, (a, b, a))), ctypes.c_size_t(_SIDE), ctypes.c_size_t(0)
-    left, right, result = ((ctypes.c_void_p(x.int_ptr), none, side) for x in buffers)
-    multiply = partial(
-        ctypes.CDLL("libclblast.so.1").CLBlastSgemm, _ROW_MAJOR, _AS_IT_IS, _AS_IT_IS,
-        side, side, side, ctypes.c_float(1), *left, *right, ctypes.c_float(0), *result,
-        ctypes.byref(ctypes.c_void_p(queue.int_ptr)), None,
-    )  # fmt: skip
-    theirs = _seconds(multiply, queue.finish)
-    cl.enqueue_copy(queue, got := np.empty_like(a), buffers[2])
-    np.testing.assert_array_equal(got, expected)
-    yield f"CLBlast  {operations / theirs / 1e12:6.2f} TFLOP/s  {theirs / ours:.2f}x clproof's time"
+    for name, peer in {"cuBLAS": _in_cublas, "CLBlast": _in_clblast}.items():
+        try:
+            theirs, got = peer(a, b)
+        except (ImportError, OSError) as error:
+            yield f"{name:8} did not run: {error}"
+            continue
+        np.testing.assert_array_equal(got, expected)
+        rate = operations / theirs / 1e12
+        yield f"{name:8} {rate:6.2f} TFLOP/s  clproof has {theirs / ours:.0%} of its speed"
 
 
 def bandwidth() -> Iterator[str]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from hypothesis.strategies import SearchStrategy, one_of
+from msgspec.structs import replace
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.epilogues import with_epilogues
@@ -71,6 +72,14 @@ def test_state_on_device(prover: Prover) -> None:
         chain.add("Add", term)
         steps.append(chain.workload())
     prover.check([RuntimeCase("state_on_device", steps)])
+
+
+def test_repeated_runs(prover: Prover) -> None:
+    chain = Chain("ten transpositions", (7, 8, 9))
+    for _ in range(10):
+        chain.add("Transpose", perm=[1, 2, 0])
+    workloads = [replace(chain.workload(), feeds={"x": chain.signs(7, 8, 9)}) for _ in range(3)]
+    prover.check([RuntimeCase("repeated_runs", workloads)])
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -13,6 +13,7 @@ import numpy as np
 from clproof.engine.launch.builder import Launch, Operand, Step
 from clproof.engine.memory.allocator import Allocator, Slot
 from clproof.engine.memory.storage import as_stored
+from clproof.engine.opencl.command_buffers import Replay
 from clproof.engine.opencl.handles import IN_ORDER, Buffer, Event, Image, Order
 from clproof.engine.planning.patching import Patcher
 from clproof.engine.planning.planner import Given
@@ -133,7 +134,7 @@ class Plan:
         return results
 
     def release(self) -> None:
-        self._whole_run = []
+        self._unprepare()
         for step in self._launches():
             self._driver.release(step.kernel)
         while self._owned:
@@ -183,12 +184,17 @@ class Plan:
         for lasting, alike in groupby(self.stage.steps, lasts):
             steps = list(alike)
             launches = [(s.kernel, (s.size,), (s.group,)) for s in steps if isinstance(s, Launch)]
-            yield self._driver.launcher(launches) if lasting else partial(self.enqueue, steps)
+            yield Replay(self._driver, launches) if lasting else partial(self.enqueue, steps)
+
+    def _unprepare(self) -> None:
+        while self._whole_run:
+            if isinstance(part := self._whole_run.pop(), Replay):
+                part.release()
 
     def _note_change(self, step: Launch) -> None:
         if step not in self._changing:
             self._changing.add(step)
-            self._whole_run = []
+            self._unprepare()
 
     @cached_property
     def _patcher(self) -> Patcher:
@@ -240,7 +246,7 @@ class Plan:
             self._owned.remove(old := self._buffers[first])
             self._allocator.release(old)
             self._owned.append(buffer := self._allocator.allocate(room_for_it))
-            self._whole_run = []
+            self._unprepare()
             self._holds.pop(first, None)
             for slot in self._sharers[first]:
                 self._move(slot, buffer)

@@ -3,6 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from clproof.engine.devices.device import Device
+from clproof.engine.opencl.command_buffers import (
+    EXTENSION,
+    OLDEST,
+    REPLAYS_PENDING,
+    is_known,
+    version_of,
+)
 from clproof.engine.opencl.constants import QUEUE_PROPERTIES
 from clproof.engine.opencl.driver import Driver
 from clproof.engine.support.errors import DeviceLimitError
@@ -18,9 +25,6 @@ from clproof.harness.core.outcome import NO_CRASH
 from clproof.reference.order.model import buffers_of, followed
 from clproof.reference.order.script import Invalid, Script
 
-EXTENSION = "cl_khr_command_buffer"
-OLDEST, REPLAYS_PENDING = (0, 9, 0), (0, 9, 8)
-"""Versions of it. Before the second, a command buffer that is pending cannot be enqueued."""
 _SUPPORTS_PROPERTIES = (0, 9, 6)
 _OUT_OF_ORDER_CAPABILITY = 1 << 3
 _OUT_OF_ORDER, _PROFILING = QUEUE_PROPERTIES.values.values()
@@ -94,13 +98,10 @@ def _require_command_buffers(driver: Driver, properties: int, oldest: tuple[int,
     """As need_command_buffers in helpers.h."""
     device = driver.device
     _need(device.has(EXTENSION), f"lacks {EXTENSION}")
-    told = device.language.api >= (3, 0) or device.has("cl_khr_extended_versioning")
-    version = driver.query("EXTENSIONS_WITH_VERSION").get(EXTENSION, ()) if told else ()
+    version = version_of(driver)
     _need(version, f"does not tell its version of {EXTENSION}, on which the calls depend")
     has = f"has version {'.'.join(map(str, version))} of {EXTENSION}"
-    # 1.0.0 is 0.9.8 under another number.
-    known = OLDEST <= version <= REPLAYS_PENDING or version[:2] == (1, 0)
-    _need(known, f"{has}, whose calls clproof does not know")
+    _need(is_known(version), f"{has}, whose calls clproof does not know")
     _need(version >= oldest, f"{has}, in which a pending command buffer cannot be enqueued")
     if version >= _SUPPORTS_PROPERTIES:
         taken = driver.query("COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR")

@@ -1,4 +1,4 @@
-"""The scenario of a program that keeps a model's state on the device."""
+"""The scenarios of a program that runs one session again and again."""
 
 from functools import partial
 
@@ -10,6 +10,7 @@ from clproof.harness.core.case import Rule
 
 _STAYS = Rule("state-moved", "A tensor that is fed back to its session must not pass the host.")
 _TRANSFERS = ("clEnqueueRead", "clEnqueueWrite", "clEnqueueMap")
+_RUNS = 6
 
 
 def state_on_device(scene: Scene) -> None:
@@ -38,4 +39,15 @@ def state_on_device(scene: Scene) -> None:
         scene.result(f"in the state of run {position + 1}", {output: state.numpy()}, position)
 
 
-SCENARIOS = [state_on_device]
+def repeated_runs(scene: Scene) -> None:
+    """The workloads are one model with different inputs, which a session takes in turn.
+
+    No other case runs a plan often enough, and unwatched, for it to use a command buffer.
+    """
+    with Session(scene.workload.model(), scene.device, cache=scene.cache) as session:
+        for run in range(_RUNS):
+            turn = run % len(scene.workloads)
+            scene.result(f"in run {run + 1}", session.run(scene.workloads[turn].feeds), turn)
+
+
+SCENARIOS = [repeated_runs, state_on_device]
