@@ -1,6 +1,7 @@
 """Run nodes and whole models on the reference."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,6 +100,17 @@ def run_node(
     return outputs
 
 
+def run_again(node: Node, inputs: Sequence[Array | None], dtypes: Iterable[DType]) -> list[Array]:
+    """For a node that has run on inputs of these types, and gave `dtypes`.
+
+    The caller watches the sizes, and has numpy ignore errors.
+    """
+    results = compress(_compute(node, inputs), node.outputs)
+    return [
+        np.asarray(y).astype(dtype, order="C") for y, dtype in zip(results, dtypes, strict=True)
+    ]
+
+
 def compute(
     node: Node,
     inputs: Sequence[Values],
@@ -142,4 +154,4 @@ def _compute(
 
 
 def _holds_floats(value: Values) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+    return isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind == "f"

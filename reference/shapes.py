@@ -30,13 +30,15 @@ def limited(shape: Shape) -> Shape:
 
     An op that makes more elements than it reads passes their shape through here first.
     """
-    require(min(shape, default=0) >= 0, f"a tensor cannot have the shape {list(shape)}")
-    require(
-        prod(max(int(length), 1) for length in shape) <= MAX_ELEMENTS,
-        f"a tensor of {format_shape(shape)} is past the limit of {MAX_ELEMENTS:,} elements",
-    )
+    if shape and min(shape) < 0:
+        raise ModelError(f"a tensor cannot have the shape {list(shape)}")
+    size = prod(map(int, shape))
+    if (size or prod(map(int, filter(None, shape)))) > MAX_ELEMENTS:
+        raise ModelError(
+            f"a tensor of {format_shape(shape)} is past the limit of {MAX_ELEMENTS:,} elements"
+        )
     if watcher := _watcher.get():
-        watcher(prod(map(int, shape)))
+        watcher(size)
     return shape
 
 
@@ -63,7 +65,8 @@ def only_element(name: str, array: Array) -> Any:
 
 
 def positive_axis(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"axis {axis} is out of range for {rank} dimensions")
+    if not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for {rank} dimensions")
     return axis % rank
 
 
@@ -74,12 +77,17 @@ def positive_axes(axes: list[int], rank: int) -> list[int]:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(format_shape, shapes))
-        raise ModelError(f"shapes {listed} do not broadcast") from None
-    return limited(shape)
+    # numpy's function makes an array for each shape, which a decoder would feel at every token.
+    lengths = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, length in enumerate(shape, -len(shape)):
+            if lengths[axis] == 1:
+                lengths[axis] = int(length)
+            elif length != 1 and length != lengths[axis]:
+                raise ModelError(
+                    f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast"
+                )
+    return limited(tuple(lengths))
 
 
 def per_channel(rank: int) -> Shape:

@@ -1,6 +1,6 @@
 """The calls of a run that cannot be prepared, made with little Python to a local driver."""
 
-import ctypes
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +12,7 @@ from clproof.engine.opencl.surroundings import address_of
 from clproof.engine.support.errors import DriverError
 from clproof.reference.shapes import Array
 
-_Word = ctypes.c_size_t * 1
+_pack = struct.Struct("N").pack
 
 
 class Direct:
@@ -25,15 +25,14 @@ class Direct:
 
     def set_argument(self, kernel: Kernel, index: int, argument: Any) -> None:
         """`argument` is an object, or numpy's number or array."""
-        if isinstance(argument, Handle):
-            data = bytes(_Word(self._pointers[argument]))
-        else:
-            data = argument.tobytes()
+        data = (
+            _pack(self._pointers[argument]) if isinstance(argument, Handle) else argument.tobytes()
+        )
         if status := self._set(self._pointers[kernel], index, len(data), data):
             raise _error("clSetKernelArg", status)
 
     def launch(self, kernel: Kernel, size: int, group: int) -> None:
-        queue, sizes = self._pointers[QUEUE], (_Word(size), _Word(group))
+        queue, sizes = self._pointers[QUEUE], (_pack(size), _pack(group))
         if status := self._launch(queue, self._pointers[kernel], 1, None, *sizes, 0, None, None):
             raise _error("clEnqueueNDRangeKernel", status)
 

@@ -53,5 +53,4 @@ def results(
 
 def _alike(tensor: Tensor) -> Array:
     """An array of its shape and type that takes no memory."""
-    one = np.zeros(1, tensor.dtype)
-    return np.ndarray(tensor.shape, tensor.dtype, one, strides=(0,) * len(tensor.shape))
+    return np.ndarray(tensor.shape, tensor.dtype, bytes(16), strides=(0,) * len(tensor.shape))

@@ -5,12 +5,14 @@ the new numbers if it has the same kernels on the same slots. Groups in which th
 no difference, as in a model's alike layers, share one such rehearsal.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from clproof.engine.launch.builder import Launch, Operand
 from clproof.engine.memory.allocator import Slot
@@ -20,6 +22,9 @@ from clproof.reference import ModelError
 from clproof.reference.room import Room
 from clproof.reference.shapes import Array, Shape
 
+# The number of something that drafts read, and what that is: a value's shape, or its elements too.
+_Fact: TypeAlias = tuple[int, str, bool]
+
 
 class _Contents(NamedTuple):
     shape: Shape
@@ -28,14 +33,16 @@ class _Contents(NamedTuple):
     """Without its node's name."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """Between two versions of a group. Slots, launches and arguments go by their positions."""
 
     shapes: list[tuple[int, Shape]]
     slots: list[tuple[int, _Contents]]
     launches: list[tuple[int, int, int, list[tuple[int, Any]]]]
     """With each, its size, its work-group, and the arguments that differ."""
+
+
+_NO_CHANGE = Change([], [], [])
 
 
 @dataclass(eq=False)
@@ -67,6 +74,8 @@ class _Version:
         )
 
     def since(self, old: "_Version") -> Change:
+        if self.arrays:
+            return _NO_CHANGE
         launches = []
         for i, (size, group, arguments) in enumerate(self.launches):
             was = old.launches[i]
@@ -92,6 +101,8 @@ class Part:
         self.version = _Version.of(draft, own)
         self.on_host = draft.group.placement.where == "host"
         self.outputs = [] if draft.result else list(draft.group.outputs)
+        self.facts: list[_Fact] = []
+        """What others read of its outputs."""
 
 
 class Patcher:
@@ -102,9 +113,12 @@ class Patcher:
         reads = [self._planner.reads(draft) for draft in stage.drafts]
         conditions = [(name, True) for name in stage.conditions]
         every = list(dict.fromkeys(chain(conditions, *reads)))
-        self._numbers = {read: number for number, read in enumerate(every)}
+        numbers = {read: number for number, read in enumerate(every)}
+        self._facts_about: dict[str, list[_Fact]] = defaultdict(list)
+        for (name, elements), number in numbers.items():
+            self._facts_about[name].append((number, name, elements))
         self._facts = [self._planner.fact(*read) for read in every]
-        self._reads = [[self._numbers[read] for read in each] for each in reads]
+        self._reads = [[numbers[read] for read in each] for each in reads]
         self._readers: list[list[int]] = [[] for _ in every]
         self._first_user: dict[Slot, int] = {}
         for index, draft in enumerate(stage.drafts):
@@ -122,9 +136,10 @@ class Patcher:
         """
         facts, versions = self._facts.copy(), list[tuple[Part, _Version]]()
         before = {name: self._planner.give(name, x) for name, x in given.items()}
+        room = self._planner.room()
         # A new plan will say what is wrong, or send the node to the host.
-        with suppress(ModelError):
-            changes, conditions = self._changes(given, versions), len(self._stage.conditions)
+        with suppress(ModelError, MemoryError), room.for_node(()), np.errstate(all="ignore"):
+            changes, conditions = self._changes(given, versions, room), len(self._stage.conditions)
             same_way = self._facts[:conditions] == facts[:conditions]
             if changes is not None and same_way and self._planner.still_refuses():
                 return changes
@@ -136,36 +151,37 @@ class Patcher:
         return None
 
     def _changes(
-        self, given: Iterable[str], replaced: list[tuple[Part, _Version]]
+        self, given: Iterable[str], replaced: list[tuple[Part, _Version]], room: Room
     ) -> list[tuple[Part, Change]] | None:
-        planner, facts, numbers = self._planner, self._facts, self._numbers
-        due, room = bytearray(len(self._reads)), planner.room()
+        facts, fact_of, due = self._facts, self._planner.fact, bytearray(len(self._reads))
 
-        def note(name: str) -> None:
-            for read in (name, False), (name, True):
-                number = numbers.get(read, -1)
-                if number >= 0 and (fact := planner.fact(*read)) != facts[number]:
-                    facts[number] = fact
-                    for reader in self._readers[number]:
-                        due[reader] = True
+        def note(number: int, fact: Hashable) -> None:
+            if fact != facts[number]:
+                facts[number] = fact
+                for reader in self._readers[number]:
+                    due[reader] = True
 
         for name in given:
-            note(name)
+            for number, _, elements in self._facts_about[name]:
+                note(number, fact_of(name, elements))
         versions: dict[Hashable, _Version] = {}
-        changes, index, since = [], -1, cache(_Version.since)
+        between: dict[tuple[_Version, _Version], Change] = {}
+        changes, index = [], -1
         while (index := due.find(True, index + 1)) >= 0:
             part = self._parts.get(index) or self._part(index)
-            key = part.kind, *map(facts.__getitem__, self._reads[index])
-            if not (version := versions.get(key)):
-                if not (version := self._rehearsed(part, room)):
+            key, old = (part.kind, *map(facts.__getitem__, self._reads[index])), part.version
+            if not (new := versions.get(key)):
+                if not (new := self._rehearsed(part, room)):
                     return None
-                versions[key] = version
-            replaced.append((part, part.version))
-            self._take(part, version, change := since(version, part.version))
+                versions[key] = new
+            if not (change := between.get((old, new))):
+                between[old, new] = change = new.since(old)
+            replaced.append((part, old))
+            self._take(part, new, change)
             if change.slots or change.launches:
                 changes.append((part, change))
-            for name in part.outputs:
-                note(name)
+            for number, name, elements in part.facts:
+                note(number, fact_of(name, elements))
         return changes
 
     def _part(self, index: int) -> Part:
@@ -173,13 +189,13 @@ class Patcher:
         outline, slots = _outline(draft)
         owned = tuple(self._first_user[slot] == index for slot in slots)
         kind = self._kinds.setdefault((self._planner.kind(draft), outline, owned), len(self._kinds))
-        self._parts[index] = Part(draft, list(compress(slots, owned)), kind)
-        return self._parts[index]
+        self._parts[index] = part = Part(draft, list(compress(slots, owned)), kind)
+        part.facts = [fact for name in part.outputs for fact in self._facts_about[name]]
+        return part
 
     def _rehearsed(self, part: Part, room: Room) -> _Version | None:
         if part.on_host:
-            arrays = self._planner.computed(part.draft.group.placement.nodes[0], room)
-            return _Version([], [], [], list(arrays.values()))
+            return _Version([], [], [], self._planner.computed_again(part.draft.group, room))
         draft = self._planner.again(part.draft)
         outline, slots = _outline(draft)
         if outline != part.outline:

@@ -19,6 +19,7 @@ from clproof.engine.planning.patching import Patcher
 from clproof.engine.planning.planner import Given
 from clproof.engine.planning.reuse import lent, owners, require_host_room, require_room
 from clproof.engine.planning.stage import Group, Placement, Snapshot, Stage
+from clproof.engine.umat.backing import Backing
 from clproof.engine.umat.tensor import Tensor, Value, as_array
 from clproof.reference import ModelError
 from clproof.reference.shapes import Array, DType
@@ -44,6 +45,7 @@ class Plan:
         # Kernels work on a tensor's own memory, unless each buffer is to be inspected.
         self._lent = lent(stage) if allocator.reuses else set()
         self._room: dict[Slot, int] = {}
+        """The bytes to ask for, for a tensor that has been growing."""
         try:
             self._place_slots()
             memory: dict[Slot, Buffer | Image] = {**self._buffers, **self._images}
@@ -60,11 +62,15 @@ class Plan:
         self._alarms = [slot for slot in self._buffers if slot.alarm]
         self._renewed = [(slot, slot.renew) for slot in self._buffers if slot.renew]
         self._for_host = {n: y for n, (y, _) in stage.results.items() if n not in stage.kept}
+        kept = ((name, y) for name, (y, _) in stage.results.items() if name in stage.kept)
+        self._given_away = {
+            y.slot: (n, y) for n, y in kept if y.slot in self._lent and y.slot.scratch
+        }
         self._unsent: dict[Slot, None] = {}
         """The tables that a patch has changed."""
         self._holds: dict[Slot, Array] = {}
         """What was last written into each slot for a value that follows from shapes."""
-        self._changing: set[Launch] = set()
+        self._changing = {step for slot in self._lent for step, _ in self._users[slot]}
         """The launches whose arguments or sizes change from run to run."""
         self._whole_run: list[Callable[[], None]] = []
 
@@ -82,8 +88,8 @@ class Plan:
         if (changes := self._patcher.patch(given)) is None:
             return False
         self.patches += 1
-        slots = [part.own[i] for part, change in changes for i, _ in change.slots]
-        slots = [slot for slot in slots if slot in self._owner]
+        changed = (part.own[i] for part, change in changes for i, _ in change.slots)
+        slots = [slot for slot in changed if slot in self._owner]
         self._make_room(slots)
         self._unsent |= {slot: None for slot in slots if slot.data is not None}
         for part, change in changes:
@@ -94,7 +100,9 @@ class Plan:
                     arguments[index] = number
                     self._driver.set_argument(step.kernel, index, number)
                 step.arguments = tuple(arguments)
-                self._note_change(step)
+                if step not in self._changing:
+                    self._changing.add(step)
+                    self._unprepare()
         return True
 
     def run(
@@ -191,11 +199,6 @@ class Plan:
             if isinstance(part := self._whole_run.pop(), Replay):
                 part.release()
 
-    def _note_change(self, step: Launch) -> None:
-        if step not in self._changing:
-            self._changing.add(step)
-            self._unprepare()
-
     @cached_property
     def _patcher(self) -> Patcher:
         return Patcher(self.stage)
@@ -219,8 +222,6 @@ class Plan:
     def _move(self, slot: Slot, buffer: Buffer) -> None:
         if self._buffers.get(slot) is not buffer:
             for step, index in self._users[slot]:
-                if slot in self._lent:
-                    self._note_change(step)
                 self._driver.set_argument(step.kernel, index, buffer)
             self._buffers[slot] = buffer
 
@@ -228,7 +229,8 @@ class Plan:
         """What has grown once will grow again, so it gets more than it needs."""
         exact, device, wanted = not self._allocator.reuses, self._driver.device, {}
         for slot in resized:
-            first = self._owner[slot]
+            if (first := self._owner[slot]) in self.stage.tensors and not exact:
+                continue
             size = self._room.get(slot, 0) if slot in self._lent else self._buffers[slot].size
             if exact or not _suits(size, slot.nbytes):
                 needed = max(sharer.nbytes for sharer in self._sharers[first])
@@ -288,13 +290,11 @@ class Plan:
 
     def _new_tensors(self) -> dict[str, Tensor]:
         """Those that kernels will write. Of two results in one slot, the second is a copy."""
-        tensors, free = {}, self._lent - self.stage.tensors
-        for name, (y, _) in self.stage.results.items() if free else ():
-            if name in self.stage.kept and y.slot in free:
-                free.remove(y.slot)
-                shape, room = tuple(map(int, y.shape)), self._room.get(y.slot, 0)
-                tensors[name] = tensor = Tensor.empty(self._allocator.pool, shape, y.storage, room)
-                self._move(y.slot, tensor.place(writes=True)[0])
+        tensors, pool = {}, self._allocator.pool
+        for slot, (name, y) in self._given_away.items():
+            backing = Backing(pool, slot.nbytes, room=self._room.get(slot, 0))
+            tensors[name] = Tensor(backing, 0, tuple(map(int, y.shape)), slot.storage)
+            self._move(slot, backing.on_device(writes=True))
         return tensors
 
     def _as_tensor(self, y: Operand) -> Tensor:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from clproof.engine.umat.tensor import Tensor, Value
 from clproof.reference import ModelError, UnsupportedError
 from clproof.reference.dtypes import output_dtypes
 from clproof.reference.errors import NoRoomError
-from clproof.reference.evaluation import run_node
+from clproof.reference.evaluation import run_again, run_node
 from clproof.reference.graph import InputType, Node
 from clproof.reference.ops import OPS
 from clproof.reference.ops.control_flow import BRANCHES, branch_taken
@@ -144,10 +144,14 @@ class Planner:
         static = {name for node in nodes for name in static_inputs(node)}
         if nodes and nodes[0] in self._schedule.on_shapes and nodes[0].op not in SHAPE_OPS:
             static.update(nodes[0].inputs)
-        names = _read_by(nodes) if nodes else [draft.result]
+        names = _read_by(nodes) if nodes else [draft.result] * self._may_convert(draft.result)
         return [
             (x, x in static and x in self._host) for x in names if x not in self._graph.constants
         ]
+
+    def _may_convert(self, result: str) -> bool:
+        y, dtype = self._made[result]
+        return y.slot.image or y.storage != dtype
 
     def fact(self, name: str, elements: bool) -> Hashable:
         """All that planning can see of a value, and that may differ between two runs."""
@@ -214,19 +218,25 @@ class Planner:
         """What planning would now make of it, with no kernels, and with no change to the stage."""
         return self._rehearsal(draft.position, draft.forms_before)._draft(draft.result)
 
-    def computed(self, node: Node, room: Room) -> dict[str, Array]:
-        """The results of a node that depends only on shapes."""
-        inputs = {
-            # Of a tensor on the device, only the shape is read.
-            name: self._host[name] if name in self._host else _of_shape(self._value(name).shape)
-            for name in filter(None, node.inputs)
-        }
-        return run_node(node, inputs, room)
+    def computed_again(self, group: Group, room: Room) -> list[Array]:
+        """The results of a node that depends only on shapes. The caller watches the sizes."""
+        (node,), before = group.placement.nodes, cast("dict[str, Array]", group.outputs)
+        inputs = [self._for_host(name) if name else None for name in node.inputs]
+        results = run_again(node, inputs, [y.dtype for y in before.values()])
+        room.hold(dict(zip(before, results, strict=True)))
+        return results
+
+    def _for_host(self, name: str) -> Array:
+        """Of a tensor on the device, only the shape is read."""
+        if name in self._host:
+            return self._host[name]
+        shape = self._value(name).shape
+        return np.ndarray(shape, np.uint8, b"\0", strides=(0,) * len(shape))
 
     def _rehearsal(self, position: int, forms: int) -> "Planner":
         dry = copy(self)
-        dry._dry, dry._stage = True, Stage(position, dry, known=self._stage.known)
-        dry._made, dry._makers = self._made.copy(), self._makers.copy()
+        dry._dry, dry._stage = True, Stage(position, self, known=self._stage.known)
+        dry._made = self._made.copy()
         dry._forms = dict(islice(self._forms.items(), forms))
         return dry
 
@@ -287,7 +297,8 @@ class Planner:
                 return self._on_device(node, dtypes, "buffer", str(reason))
 
     def _on_shapes(self, node: Node) -> Group:
-        self._host |= (outputs := self.computed(node, self._room))
+        inputs = {name: self._for_host(name) for name in filter(None, node.inputs)}
+        self._host |= (outputs := run_node(node, inputs, self._room))
         self._stage.known |= outputs
         return Group(Placement((node,), "host", ON_SHAPES), {}, dict(outputs), [])
 
@@ -310,7 +321,7 @@ class Planner:
         need(self._host.keys() >= {*unread, *spelling.static})
         sources: dict[str, Operand | Array] = {name: self._host[name] for name in sorted(unread)}
         first, work = len(steps), partial(self._work, nodes, None, "buffer")
-        builder = replace(self._builder(nodes[0], spelling.file), work=work)
+        builder = self._builder(nodes[0], spelling.file, work=work)
         operands = {name: self._operand(builder, sources, name) for name in spelling.operands}
         y = spelling.launcher(builder, operands, {n: self._host[n] for n in spelling.static})
         self._made[name := nodes[-1].outputs[0]], self._makers[name] = (y, dtype), nodes[0]
@@ -324,7 +335,7 @@ class Planner:
         first, imaged = len(steps), self._image_inputs(node) if where == "image" else 0
         launcher = IMAGE_OPS[node.op].launcher if imaged else launcher
         chain = self._chain(node, dtypes[0])
-        builder = replace(self._builder(node, file), chain=chain)
+        builder = self._builder(node, file, chain=chain)
         sources: dict[str, Operand | Array] = {}
         with self._undone_on_error():
             inputs = [self._input(builder, i, i < imaged, sources) for i in range(len(node.inputs))]
@@ -353,9 +364,9 @@ class Planner:
         placement = Placement(nodes, where, why, kernels, via_images, half_epilogue=halves)
         return Group(placement, sources, {n: y for n, (y, _) in made.items()}, steps[first:])
 
-    def _builder(self, node: Node, file: str) -> Builder:
+    def _builder(self, node: Node, file: str, **more: Any) -> Builder:
         precision, steps = self._options.precision, self._stage.steps
-        return Builder(self._runtime, precision, node, file, steps, dry=self._dry)
+        return Builder(self._runtime, precision, node, file, steps, dry=self._dry, **more)
 
     def _work(self, first: Sequence[Node], chain: Chain | None, where: str) -> Work:
         nodes, known = (*first, *(chain.taken if chain else ())), self._graph.constants
@@ -504,10 +515,6 @@ def _read_by(nodes: Sequence[Node]) -> dict[str, None]:
     """What they read from outside, in order."""
     own = {"", *(name for node in nodes for name in node.outputs)}
     return {name: None for node in nodes for name in node.inputs if name not in own}
-
-
-def _of_shape(shape: Shape) -> Array:
-    return np.ndarray(shape, np.uint8, b"\0", strides=(0,) * len(shape))
 
 
 def _kernels(steps: list[Step]) -> tuple[str, ...]:

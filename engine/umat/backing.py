@@ -18,6 +18,7 @@ class Backing:
 
     The host reaches the bytes through one map, which all views share. Where mapping fails, or a
     wrapped array is not aligned for the device, it works on a mirror that is copied on demand.
+    With `room`, the buffer has at least that many bytes, and can serve a larger tensor later.
     """
 
     def __init__(
@@ -84,8 +85,9 @@ class Backing:
             )
 
     def on_device(self, writes: bool) -> Buffer:
-        self.require_unviewed()
-        self._unmap()
+        if self._views or self._map:
+            self.require_unviewed()
+            self._unmap()
         if not self._device_is_current and self._mirror is not None and self._size:
             self._driver.write(self._buffer, self._mirror)
         self._device_is_current = True
@@ -123,8 +125,7 @@ class Backing:
         if self._wrapped is not None and (error := _twice(self._write_back)):
             message = f"a wrapped array may not hold its tensor's last values: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
-        _twice(self._unmap)
-        if self._map:
+        if self._map and _twice(self._unmap) and self._map:
             self._driver.release(self._map)
         if self._pooled and not self._map:
             self.pool.give_back(self._buffer)

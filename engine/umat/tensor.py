@@ -31,8 +31,7 @@ class Tensor:
         self._finaliser.atexit = False
 
     @classmethod
-    def empty(cls, pool: BufferPool, shape: Shape, dtype: DTypeLike, room: int = 0) -> Tensor:
-        """Its buffer has at least `room` bytes, so that it can serve a larger tensor later."""
+    def empty(cls, pool: BufferPool, shape: Shape, dtype: DTypeLike) -> Tensor:
         element = np.dtype(dtype)
         if element.kind not in "biuf":
             raise TensorError(f"a tensor holds booleans, integers or floats, not {element}")
@@ -44,7 +43,7 @@ class Tensor:
                 f"a tensor of {format_shape(shape)} takes {size:,} bytes; "
                 f"the device's limit is {limit:,}"
             )
-        return cls(Backing(pool, size, room=room), 0, shape, element)
+        return cls(Backing(pool, size), 0, shape, element)
 
     @classmethod
     def copy_of(cls, pool: BufferPool, array: Array) -> Tensor:

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from clproof.reference.errors import UnsupportedError, require
+from clproof.reference.errors import ModelError, UnsupportedError, require
 from clproof.reference.interval import Values, rearrange
 from clproof.reference.ops.record import Op
 from clproof.reference.shapes import (
@@ -23,10 +23,9 @@ from clproof.reference.shapes import (
 def concat_shape(shapes: Sequence[Shape], axis: int) -> Shape:
     first = shapes[0]
     axis = positive_axis(axis, len(first))
-    require(
-        len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) == 1,
-        f"shapes {', '.join(map(format_shape, shapes))} may differ only in axis {axis}",
-    )
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+        listed = ", ".join(map(format_shape, shapes))
+        raise ModelError(f"shapes {listed} may differ only in axis {axis}")
     return (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
 
 
