@@ -46,14 +46,14 @@ INLINE float4 fetch_weights(WEIGHTS, int2 at, int columns, int end) {
 INLINE float16 numbers_from(global const uchar *p) {
 #if BITS == 8
     return convert_float16(vload16(0, p));
-#elif BITS == 4
-    int16 bytes = convert_int16(vload8(0, p).s0011223344556677);
 #else
-    int16 bytes = convert_int16(vload4(0, p).s0000111122223333);
+    // A line is whole words.
+    global const int *words = (global const int *)p;
+    int16 places = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) * BITS % 32;
+#ifndef __ENDIAN_LITTLE__
+    places ^= 24;
 #endif
-#if BITS < 8
-    int16 places = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) * BITS % 8;
-    return convert_float16((bytes >> places) & MASK);
+    return convert_float16(((int16)((int8)(words[0]), (int8)(words[BITS / 4])) >> places) & MASK);
 #endif
 }
 
@@ -67,7 +67,7 @@ INLINE float16 sixteen_of(global const T *a, int i) {
 }
 
 // For few rows, which would leave most of a tile idle. A work-group has `span` results. On a GPU its
-// work-items share them out, and those of one result take turns at its terms, sixteen at a time.
+// work-items share them out, and those of one result take turns at its blocks.
 WIDE_KERNEL BY_LINE void matmul_nbits(global const T *a, WEIGHTS, global const T *bias, global T *y,
                                       int columns, int terms, int rows, int span) {
     local float parts[LANES];
@@ -78,11 +78,14 @@ WIDE_KERNEL BY_LINE void matmul_nbits(global const T *a, WEIGHTS, global const T
         int column = own / rows, start = own % rows * terms, whole = terms / 16 * 16;
         global const uchar *line = b + column * ((blocks.x << blocks.y) / (8 / BITS));
         float16 sums = (float16)(0.0f);
-#pragma unroll 2
-        for (int term = 16 * slice; term < whole; term += 16 * slices) {
-            int block = term >> blocks.y;
-            float16 centred = numbers_from(line + (term >> 3) * BITS) - zero_of(THE_WEIGHTS, column, block);
-            sums += sixteen_of(a, start + term) * (centred * scales[column * blocks.x + block]);
+        for (int first = slice << blocks.y, block = slice; first < whole; block += slices) {
+            float zero = zero_of(THE_WEIGHTS, column, block), scale = scales[column * blocks.x + block];
+            float16 part = (float16)(0.0f);
+            for (int term = first; term < min(first + (1 << blocks.y), whole); term += 16) {
+                part += sixteen_of(a, start + term) * ((numbers_from(line + (term >> 3) * BITS) - zero) * scale);
+            }
+            sums += part;
+            first += min(slices, blocks.x - block) << blocks.y;
         }
         float4 four = sums.lo.lo + sums.lo.hi + (sums.hi.lo + sums.hi.hi);
         for (int term = whole + 4 * slice; term < terms; term += 4 * slices) {

@@ -5,16 +5,16 @@
 #include "lines.cl"
 
 // `shape` is that of x, and `strides` are those of the angles. A work-item has a vector of the first
-// half of a line, and its partner in the second.
+// half of a line, and its partner in the second, whose angles lie `apart` further on.
 WIDE_KERNEL void rotary(int items, global const T *x, global const T *cosines, global const T *sines,
-                        global T *y, int4 shape, int4 strides) {
+                        global T *y, int4 shape, int4 strides, int apart) {
     int item = get_global_id(0), middle = shape.w / 2, vectors = (middle + WIDTH - 1) / WIDTH;
     if (item >= items) return;
     int line = item / vectors, column = item % vectors * WIDTH, count = middle - column;
     int at = line * shape.w + column, angle = line_offset(line, shape, strides) + column;
     Wide first = load_up_to(x, at, count), second = load_up_to(x, at + middle, count);
     Wide low = first * load_up_to(cosines, angle, count) - second * load_up_to(sines, angle, count);
-    angle += middle;
+    angle += apart;
     Wide high = second * load_up_to(cosines, angle, count) + first * load_up_to(sines, angle, count);
     store_up_to(low, y, at, count);
     store_up_to(high, y, at + middle, count);
@@ -38,8 +38,9 @@ WIDE_KERNEL BY_LINE void rms_norm(global const T *x, global const T *scale, glob
 enum { SCALES_Q = 1, SCALES_K = 2, MULTIPLIES = 4, DIVIDES = 8, KEEPS = 16, FILLS = 32, ADDS = 64 };
 
 // A work-group has one query. `sizes` holds the shape of the scores; the lengths of a key and of a
-// value, and the steps to take; and the strides of `condition` and of `mask`. They come as one
-// argument since they change with every token. A line of `scores` is padded to whole vectors.
+// value, the steps to take and how many queries share their keys; and the strides of `condition` and
+// of `mask`. They are one argument since they change with every token. A line of `scores` is padded
+// to whole vectors.
 WIDE_KERNEL BY_LINE void attention(global const T *q, global const T *k, global const T *v,
                        global const T *q_factor, global const T *k_factor, global const T *factor,
                        global const T *filling, global const uchar *condition, global const T *mask,
@@ -48,7 +49,7 @@ WIDE_KERNEL BY_LINE void attention(global const T *q, global const T *k, global 
     local Wide parts[LANES];
     int line = get_group_id(0), lane = get_local_id(0);
     int keys = sizes.s3, size = sizes.s4, v_size = sizes.s5, steps = sizes.s6;
-    int first_key = line / sizes.s2 * keys, padded = (keys + 15) / 16 * 16;
+    int first_key = line / sizes.s7 * keys, padded = (keys + 15) / 16 * 16;
     int condition_at = line_offset(line, sizes.lo.lo, sizes.hi.lo);
     int mask_at = line_offset(line, sizes.lo.lo, sizes.hi.hi);
     float q_scale = steps & SCALES_Q ? load(q_factor, 0) : 1.0f;

@@ -62,7 +62,7 @@ kernel void measure_serial(int items, MEASURES) {
 }
 
 // One work-group for each line. Where lines are the rows of x, and the scale and the bias are one
-// such row each, it also `applies` the result.
+// such row each, it also `applies` the result: with the scale if that is 1, and with both if it is 2.
 GROUPED void measure_grouped(MEASURES, global const T *scale, global const T *bias, global T *y,
                              int applies) {
     local float shared[LANES];
@@ -78,7 +78,8 @@ GROUPED void measure_grouped(MEASURES, global const T *scale, global const T *bi
         inverses[line] = 1.0f / spread;
     }
     for (int i = lane; i < (applies ? size.z : 0); i += LANES) {
-        store((load(x, start + i) - centre) / spread * load(scale, i) + load(bias, i), y, start + i);
+        float offset = applies > 1 ? load(bias, i) : 0.0f;
+        store((load(x, start + i) - centre) / spread * load(scale, i) + offset, y, start + i);
     }
 }
 

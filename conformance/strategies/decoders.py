@@ -32,11 +32,18 @@ class _Style:
     v_size: int
     norm: str
     rotary: str
+    by_halves: bool
+    grouped: bool
+    """Whether all heads share their keys and values, and are rows of the two products."""
     scale: str
     where: str
     adds: bool
     casts: bool
     flaw: str
+
+    @property
+    def kv_heads(self) -> int:
+        return 1 if self.grouped else self.heads
 
 
 class _Decoder:
@@ -49,6 +56,8 @@ class _Decoder:
             v_size=size if d.flag() else d.length(most ** (1 + (self.width < 9))),
             norm=d.one_of(["Div", "Reciprocal", "inverse", "product"]),
             rotary=d.one_of(["Slice", "Slice", "Split", ""]),
+            by_halves=d.rarely(3),
+            grouped=d.rarely(),
             scale=d.one_of(["Mul", "Div", "before", "turned", ""]),
             where=d.one_of(["", "keeps", "fills"]),
             adds=d.flag(),
@@ -94,17 +103,26 @@ class _Decoder:
             spans = (0, middle), (middle, style.size)
             halves = [g.add("Slice", x, *map(g.whole, (*span, -1))) for span in spans]
         first, second = halves[:: -1 if style.flaw == "sign" else 1]
+        if style.by_halves and style.flaw != "halves":
+            c, s = (g.add("Slice", y, *map(g.whole, (0, middle, -1))) for y in (cos, sin))
+            low = g.add("Sub", g.add("Mul", first, c), g.add("Mul", second, s))
+            high = g.add("Add", g.add("Mul", s, first), g.add("Mul", second, c))
+            return g.add("Concat", low, high, axis=3)
         turned = g.add("Concat", g.add("Neg", second), first, axis=-1)
         return g.add("Add", g.add("Mul", x, cos), g.add("Mul", turned, sin))
 
     def attended(self, q: str, k: str, v: str, seen: str) -> str:
         g, style, factor = self.g, self.style, self.number(0.375)
         total = g.add("Shape", k, start=2, end=3)
+        q = g.add("Reshape", q, g.whole(0, 1, -1, 0)) if style.grouped else q
         q = g.add("Mul", q, factor) if style.scale in ("before", "turned") else q
         k = g.add(
             "Transpose", g.add("Mul", factor, k) if style.scale == "before" else k, perm=_TURN
         )
         scores = g.add("MatMul", q, g.add("Mul", k, factor) if style.scale == "turned" else k)
+        scores = (
+            g.add("Reshape", scores, g.whole(0, style.heads, -1, 0)) if style.grouped else scores
+        )
         if style.scale in ("Mul", "Div"):
             operands = [scores, self.number(3 if style.scale == "Div" else 0.3)]
             scores = g.add(style.scale, *operands[:: -1 if style.flaw == "divisor" else 1])
@@ -115,7 +133,10 @@ class _Decoder:
         if style.adds:
             scores = g.add("Add", g.add("Slice", "mask", g.whole(0), total, g.whole(3)), scores)
         weights = g.add("Softmax", scores, axis=1 if style.flaw == "softmax" else -1)
-        return g.add("MatMul", self.cast(weights), v)
+        if not style.grouped:
+            return g.add("MatMul", self.cast(weights), v)
+        y = g.add("MatMul", g.add("Reshape", weights, g.whole(0, 1, -1, 0)), v)
+        return g.add("Reshape", y, g.whole(0, style.heads, -1, 0))
 
     def layers(self, count: int, longest: int) -> list[str]:
         """The outputs. The inputs are x, mask, and each layer's past keys and values."""
@@ -129,8 +150,9 @@ class _Decoder:
         seen = g.add("LessOrEqual", g.add("Range", zero, total, one), own)
         for layer in range(count):
             h, qkv = self.normalised(x), []
-            for size in (style.size, style.size, style.v_size):
-                y = self.projected(h, self.width, style.heads * size)
+            heads = style.heads, style.kv_heads, style.kv_heads
+            for number, size in zip(heads, (style.size, style.size, style.v_size), strict=True):
+                y = self.projected(h, self.width, number * size)
                 qkv.append(
                     g.add("Transpose", g.add("Reshape", y, g.whole(0, 0, -1, size)), perm=_SWAP)
                 )
@@ -157,7 +179,7 @@ def decoder_cases(draw: st.DrawFn, precision: Precision, small: bool = False) ->
     def shapes(batch: Any, steps: Any, past: Any) -> dict[str, tuple[Any, ...]]:
         own = {"x": (batch, steps, decoder.width), "mask": (batch, mask_heads, steps, longest)}
         for name, size in (("k", style.size), ("v", style.v_size)):
-            own |= {f"{name}{i}": (batch, style.heads, past, size) for i in range(layers)}
+            own |= {f"{name}{i}": (batch, style.kv_heads, past, size) for i in range(layers)}
         return own
 
     def feeds(*lengths: int) -> dict[str, Array]:

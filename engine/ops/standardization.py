@@ -27,9 +27,11 @@ def standardize(
     if any(tensor.storage != x.storage for tensor in parameters):
         x, *parameters = (builder.converted(tensor, FLOAT) for tensor in (x, *parameters))
     y, row = builder.output(x.shape, x.storage), recipe.view[-1:]
-    by_row = recipe.axes == (len(recipe.view) - 1,) and recipe.parameters == (row, row)
+    by_row = recipe.axes == (len(recipe.view) - 1,) and recipe.parameters in ((row,), (row, row))
     at_once = by_row and prod(row) >= LONG_LINE
-    applied: list[Parameter] = [*parameters, y, 1] if at_once else [x, x, y, 0]
+    applied: list[Parameter] = (
+        [parameters[0], parameters[-1], y, len(parameters)] if at_once else [x, x, y, 0]
+    )
     means, spreads, inverses = _measure(builder, x, recipe, applied)
     if y.size and not at_once:
         parameters += [builder.constant(value, x.storage) for value in (1, 0)[len(parameters) :]]

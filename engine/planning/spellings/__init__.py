@@ -15,9 +15,10 @@ from clproof.reference.shapes import Array
 _FINDERS = {
     "MatMul": attention.find,
     "Mul": rms_norm.find,
-    "Neg": rotary.find,
+    "Neg": rotary.find_whole,
     "Pow": rms_norm.find,
     "ReduceMean": layer_norm.find,
+    "Sub": rotary.find_in_halves,
 }
 
 

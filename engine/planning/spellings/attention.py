@@ -12,7 +12,8 @@ from clproof.engine.launch.matvec import MAX_ROWS
 from clproof.engine.memory.storage import FLOAT
 from clproof.engine.planning.spellings.matching import Match, Spelling, need
 from clproof.reference.graph import Node
-from clproof.reference.shapes import Array, broadcast
+from clproof.reference.ops.movement import reshape_shape
+from clproof.reference.shapes import Array, Shape, broadcast
 
 # As kernels/spelt_out.cl has them: the steps between the two products, and the longest vector.
 _SCALES_Q, _SCALES_K, _MULTIPLIES, _DIVIDES, _KEEPS, _FILLS, _ADDS = (1 << i for i in range(7))
@@ -27,6 +28,8 @@ def find(match: Match, product: Node) -> Spelling:
     )
     steps, factor = _SCALES_Q * bool(q_factor) | _SCALES_K * bool(k_factor), ""
     condition = filling = mask = ""
+    # Heads that share their keys may be rows of the two products, and heads again in between.
+    to_heads = match.perhaps("Reshape")
     if node := match.perhaps("Mul", "Div"):
         need(node.op == "Mul" or node.inputs[0] == match.read)
         steps, factor = steps | (_MULTIPLIES if node.op == "Mul" else _DIVIDES), match.other(node)
@@ -36,6 +39,7 @@ def find(match: Match, product: Node) -> Spelling:
     if node := match.perhaps("Add"):
         steps, mask = steps | _ADDS, match.other(node)
     softmax = match.then("Softmax")
+    to_rows = match.perhaps("Reshape")
     weights, v = match.then("MatMul").inputs
     need(weights == match.read)
     numbers = q_factor, k_factor, factor, filling
@@ -47,9 +51,11 @@ def find(match: Match, product: Node) -> Spelling:
         need(on[k].shape == (*batch, keys, size) and on[v].shape == (*batch, keys, v_size))
         order = transpose.attributes.get("perm") or range(rank)[::-1]
         need(list(order) == [*range(rank - 2), rank - 1, rank - 2])
-        need(rows <= MAX_ROWS and softmax.attributes["axis"] in (-1, rank - 1))
+        need(softmax.attributes["axis"] in (-1, rank - 1))
         need(all(on[x].size == 1 and len(on[x].shape) <= rank for x in numbers if x))
-        shape = (*batch, rows, keys)
+        shape = _reshaped(to_heads, (*batch, rows, keys), arrays)
+        need(len(shape) == rank and shape[-1] == keys and shape[-2] <= MAX_ROWS)
+        need(_reshaped(to_rows, shape, arrays) == (*batch, rows, keys))
         need(broadcast(shape, *(on[x].shape for x in (condition, mask) if x)) == shape)
         box, lines = (1,) * (4 - rank) + shape, prod(shape[:-1])
         y = builder.output((*batch, rows, v_size), storage)
@@ -58,7 +64,7 @@ def find(match: Match, product: Node) -> Spelling:
         launch_by_line(
             builder, "attention", storage, lines,
             *(on[x or q] for x in (q, k, v, *numbers, condition, mask)), scores, y,
-            (*box, size, v_size, steps, 0, *(
+            (*box, size, v_size, steps, rows, *(
                 stride
                 for x in (condition, mask)
                 for stride in broadcast_strides(on[x].shape if x else (), box)
@@ -67,6 +73,12 @@ def find(match: Match, product: Node) -> Spelling:
         return y
 
     return match.spelling("spelt_out", launch, q, k, v, *numbers, condition, mask)
+
+
+def _reshaped(node: Node | None, shape: Shape, arrays: Mapping[str, Array]) -> Shape:
+    if not node:
+        return shape
+    return reshape_shape(shape, arrays[node.inputs[1]], node.attributes["allowzero"])
 
 
 def _scaled(match: Match, name: str) -> tuple[str, str]:

@@ -87,10 +87,10 @@ class Match:
         need(other := beside(node, self.read))
         return other
 
-    def maker(self, name: str, *ops: str) -> Node | None:
-        """If the value has only one reader. `take` adds it."""
-        node = self._wiring.makers.get(name)
-        return node if node and node.op in ops and len(self._wiring.readers[name]) == 1 else None
+    def maker(self, name: str, *ops: str, readers: int = 1) -> Node | None:
+        """If the value has no more `readers` than that. `take` adds it."""
+        node, count = self._wiring.makers.get(name), len(self._wiring.readers.get(name, ()))
+        return node if node and node.op in ops and count <= readers else None
 
     def reader(self, name: str, op: str) -> Node:
         for node in self._wiring.readers[name]:
