@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 _POSITIONS, _EPSILON, _END = 8192, 1e-5, np.iinfo(np.int64).max
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Decoder:
         cos, sin = (op("Unsqueeze", op("Gather", f, positions), [0, 1]) for f in ("cos", "sin"))
         causal = op("LessOrEqual", op("Range", 0, total, 1), op("Unsqueeze", positions, [1]))
         seen = op("And", causal, op("Unsqueeze", op("Cast", "mask", to=TensorProto.BOOL), [1, 2]))
-        mask, x = op("Where", seen, 0.0, float(np.finfo(np.float32).min)), "x"
+        mask, x = op("Where", seen, 0.0, _LOWEST), "x"
         for layer in range(self.layers):
             h = normalised(x, f"{layer}.before")
             batch, steps = length(h, 0), length(h, 1)
@@ -110,34 +111,45 @@ class Decoder:
         graph = helper.make_graph(op.nodes, "decoder", inputs, results, constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
-    def in_pytorch(self, device: str) -> Callable[[Any, Any, list[Any]], tuple[Any, list[Any]]]:
-        """With PyTorch's own fused normalisation and attention."""
+    def in_pytorch(self, device: str, fused: bool) -> Callable[..., tuple[Any, list[Any]]]:
+        """In the same ops, or else with PyTorch's `fused` normalisation and attention."""
         import torch
         from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
         w = {name: torch.from_numpy(x).to(device) for name, x in self.weights.items()}
 
+        def normalised(x: Any, scale: Any) -> Any:
+            if fused:
+                return rms_norm(x, [self.width], scale, _EPSILON)
+            return scale * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + _EPSILON))
+
+        def rotated(x: Any, cos: Any, sin: Any) -> Any:
+            first, second = x.chunk(2, -1)
+            return x * cos + torch.cat([-second, first], -1) * sin
+
+        def attended(q: Any, k: Any, v: Any, mask: Any) -> Any:
+            if fused:
+                return scaled_dot_product_attention(q, k, v, mask)
+            return (q @ k.mT * self.size**-0.5 + mask).softmax(-1) @ v
+
         @torch.inference_mode()
         def step(x: Any, mask: Any, past: list[Any]) -> tuple[Any, list[Any]]:
             (batch, steps, _), first, present = x.shape, past[0].shape[2], []
-            cos, sin = (w[f][first : first + steps] for f in ("cos", "sin"))
+            angles = [w[f][first : first + steps] for f in ("cos", "sin")]
             keys = torch.arange(first + steps, device=device)
             seen = (keys <= keys[first:, None]) & mask.bool()[:, None, None]
+            mask = torch.where(seen, 0.0, _LOWEST)
             for layer in range(self.layers):
-                h = rms_norm(x, [self.width], w[f"{layer}.before"], _EPSILON)
-                q, k, v = (
-                    (h @ w[f"{layer}.{name}"]).view(batch, steps, -1, self.size).transpose(1, 2)
-                    for name in "qkv"
-                )
-                half = self.size // 2
-                q, k = (
-                    y * cos + torch.cat([-y[..., half:], y[..., :half]], -1) * sin for y in (q, k)
-                )
+                h = normalised(x, w[f"{layer}.before"])
+                flat = [h @ w[f"{layer}.{name}"] for name in "qkv"]
+                q, k, v = (y.view(batch, steps, -1, self.size).transpose(1, 2) for y in flat)
+                q, k = rotated(q, *angles), rotated(k, *angles)
                 present += [torch.cat([past[2 * layer + i], y], 2) for i, y in enumerate((k, v))]
-                mixed = scaled_dot_product_attention(q, *present[-2:], seen)
-                x = x + mixed.transpose(1, 2).reshape(batch, steps, -1) @ w[f"{layer}.o"]
-                h = rms_norm(x, [self.width], w[f"{layer}.between"], _EPSILON)
-                x = x + (silu(h @ w[f"{layer}.gate"]) * (h @ w[f"{layer}.up"])) @ w[f"{layer}.down"]
+                mixed = attended(q, present[-2], present[-1], mask).transpose(1, 2)
+                x = x + mixed.reshape(batch, steps, -1) @ w[f"{layer}.o"]
+                h = normalised(x, w[f"{layer}.between"])
+                h = silu(h @ w[f"{layer}.gate"]) * (h @ w[f"{layer}.up"])
+                x = x + h @ w[f"{layer}.down"]
             return x, present
 
         return step

@@ -4,8 +4,9 @@
     python benchmarks/decoding.py --device gpu --engines clproof-tensors,pytorch,onnxruntime
 
 Every token has a new length. The engines take turns, a few tokens at a time, so that they meet the
-same noise. `clproof` and `onnxruntime` take and give numpy arrays; `clproof-tensors` and `pytorch`,
-which is eager, keep the cache on the device. The exit status is 1 if the outputs differ.
+same noise. `clproof` and `onnxruntime` take and give numpy arrays; the others keep the cache on the
+device. `pytorch` runs the model's ops eagerly, and `pytorch-fused` its own normalisation and
+attention. The exit status is 1 if the outputs differ.
 """
 
 import argparse
@@ -59,11 +60,11 @@ def onnxruntime(decoder: Decoder, device: str) -> Step:
     return step
 
 
-def pytorch(decoder: Decoder, device: str) -> Step:
+def pytorch(decoder: Decoder, device: str, fused: bool = False) -> Step:
     import torch
 
     where = "cuda" if "NVIDIA" in survey().select(device).vendor else "cpu"
-    module, moved = decoder.in_pytorch(where), partial(torch.as_tensor, device=where)
+    module, moved = decoder.in_pytorch(where, fused), partial(torch.as_tensor, device=where)
 
     def step(x: np.ndarray, mask: np.ndarray, past: list[Any]) -> tuple[np.ndarray, list[Any]]:
         y, present = module(moved(x), moved(mask), list(map(moved, past)))
@@ -77,6 +78,7 @@ ENGINES: dict[str, Callable[[Decoder, str], Step]] = {
     "clproof": clproof,
     "clproof-tensors": partial(clproof, tensors=True),
     "pytorch": pytorch,
+    "pytorch-fused": partial(pytorch, fused=True),
 }
 
 
@@ -88,7 +90,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    present = [name for name in ENGINES if name != "pytorch" or find_spec("torch")]
+    present = [name for name in ENGINES if "pytorch" not in name or find_spec("torch")]
     parser.add_argument("--device", help="as for clproof")
     parser.add_argument("--engines", type=lambda text: text.split(","), default=present,
         help=f"of {','.join(ENGINES)}; times and outputs are held against the first")  # fmt: skip

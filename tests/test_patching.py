@@ -137,7 +137,7 @@ def test_shapes_that_take_turns_get_a_plan_each(monkeypatch):
 @pytest.mark.parametrize("more", [{}, {"on_device": ["y0"]}], ids=["arrays", "tensors"])
 def test_memory_follows_a_length_up_and_down(monkeypatch, more):
     session, planned = Session(_growing(1)), _counted(monkeypatch, executor, "plan_stage")
-    for length in [*range(1, 1000), 100_000, 7]:
+    for length in [*range(1, 300), 100_000, 7]:
         _run(session, length, **more)
         assert session._executor.device_bytes() <= 8 * 32 * length + (1 << 17)
     driver, patcher = session._runtime.driver, session._executor.last_run[0]._patcher

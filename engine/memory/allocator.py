@@ -71,11 +71,11 @@ class Allocator:
 
     def write(self, buffer: Buffer, data: Array) -> None:
         if data.size:
-            self.driver.write(buffer, data)
+            self.driver.transfer(buffer, data, reads=False)
 
     def read(self, buffer: Buffer, into: Array) -> None:
         if into.size:
-            self.driver.read(buffer, into)
+            self.driver.transfer(buffer, into, reads=True)
 
     def release(self, memory: Buffer | Image) -> None:
         if isinstance(memory, Buffer):

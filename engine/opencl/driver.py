@@ -46,8 +46,7 @@ _Layer = TypeVar("_Layer", bound=Layer)
 
 
 class _Batching(threading.local):
-    on = False
-    transfers: list[Array] | None = None
+    on = overlaps = False
 
 
 class Driver:
@@ -58,6 +57,7 @@ class Driver:
     ) -> None:
         self._transport, self._checks = transport or connect(device), HandleChecks()
         self.process, self._batching = self._transport.process, _Batching()
+        self._in_transit: list[Array] = []
         self._layers: list[Layer] = [self._checks, *implicit_layers(), *layers]
         self.keep_to(device)
         self._create(CONTEXT, "clCreateContext", None, 1, (DEVICE,), None, None)
@@ -207,36 +207,34 @@ class Driver:
     # Transfers
 
     def write(self, buffer: Buffer, data: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        if offset or order is not IN_ORDER or not self._put_off(buffer, data, reads=False):
-            self.command("WriteBuffer", order, buffer, _blocks(order), offset, data.nbytes, data)
+        self.command("WriteBuffer", order, buffer, _blocks(order), offset, data.nbytes, data)
 
     def read(self, buffer: Buffer, into: Array, offset: int = 0, order: Order = IN_ORDER) -> None:
-        if offset or order is not IN_ORDER or not self._put_off(buffer, into, reads=True):
-            self.command("ReadBuffer", order, buffer, _blocks(order), offset, into.nbytes, into)
+        self.command("ReadBuffer", order, buffer, _blocks(order), offset, into.nbytes, into)
 
     @contextmanager
     def overlapping(self) -> Iterator[None]:
-        """Reads and writes may all end with the block, which spares a wait for each.
+        """Each `transfer` may end only with the block, which spares a wait for each.
 
         Until then, nothing may change their arrays or use what they bring.
         """
-        self._batching.transfers = arrays = []
+        self._batching.overlaps = True
         try:
             yield
         finally:
-            self._batching.transfers = None
-            if arrays:
+            self._batching.overlaps = False
+            if self._in_transit:
                 self.finish()
+                # Not after an error or Ctrl-C, when the driver may still be using them.
+                self._in_transit.clear()
 
-    def _put_off(self, buffer: Buffer, data: Array, reads: bool) -> bool:
-        arrays = self._batching.transfers
-        if arrays is None or not (self._direct and buffer in self._checks.live):
-            return False
-        if not (data.flags.carray if reads else data.flags.c_contiguous):
-            return False
-        arrays.append(data)
-        self._direct.transfer(buffer, data, reads)
-        return True
+    def transfer(self, buffer: Buffer, data: Array, *, reads: bool) -> None:
+        usable = data.flags.carray if reads else data.flags.c_contiguous
+        if self._direct and self._batching.overlaps and usable and buffer in self._checks.live:
+            self._in_transit.append(data)
+            self._direct.transfer(buffer, data, reads)
+        else:
+            (self.read if reads else self.write)(buffer, data)
 
     def copy(
         self,
