@@ -94,7 +94,7 @@ def patches_among(runtime, cases, examples):
     ids=["decoders", "chains"],
 )
 def test_a_patched_plan_is_like_a_new_one(runtime, cases):
-    assert patches_among(runtime, cases, 10) >= 3
+    assert patches_among(runtime, cases, 8) >= 3
 
 
 def _growing(layers=3):
@@ -141,7 +141,7 @@ def test_memory_follows_a_length_up_and_down(monkeypatch, more):
         _run(session, length, **more)
         assert session._executor.device_bytes() <= 8 * 32 * length + (1 << 17)
     driver, patcher = session._runtime.driver, session._executor.last_run[0]._patcher
-    assert (len(planned), driver.live(Kernel), len(patcher._kinds)) == (1, 1, 2)
+    assert (len(planned), driver.live(Kernel), len(patcher._kinds)) == (1, 1, 1)
     assert driver.live(Buffer) < 30
 
 

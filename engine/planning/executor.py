@@ -170,7 +170,7 @@ class Executor:
 
     def _plan(self, position: int, values: dict[str, Value], keep: frozenset[str]) -> Plan:
         """A tensor among `values` that decides a shape becomes an array."""
-        types, shapes = [], []
+        types, shapes = [], list[tuple[str, Shape, bytes | None]]()
         for name, x in values.items():
             if name in self.schedule.deciding:
                 values[name] = x = as_array(x)
