@@ -13,7 +13,7 @@
 
 // Channels past the last one repeat it.
 INLINE float4 of_four_channels(global const T *p, int channel, int channels, int pitch, int at) {
-    int4 places = min(channel + LANE_NUMBERS, channels - 1) * pitch + at;
+    int4 places = min(channel + LANE_NUMBERS, (int4)(channels - 1)) * pitch + at;
     return (float4)(load(p, places.x), load(p, places.y), load(p, places.z), load(p, places.w));
 }
 

@@ -54,7 +54,7 @@ def launch_pair(builder: Builder, x: Operand, w: Operand, bias: Operand | None) 
         return None
     if not (x.size and (window := _window(second, between))):
         return None
-    sizes = _Sizes(*x.shape[:2], w.shape[0], window)
+    sizes = _Sizes(x.shape[0], x.shape[1], w.shape[0], window)
     shape = (*between[:2], *window.positions)
     if not (parts := _parts(sizes)) or 4 * FLOAT.itemsize * _LOCAL_QUADS > device.local_memory:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clproof.engine.launch.builder import Builder, Operand
+from clproof.engine.launch.builder import Builder, Operand, Parameter
 from clproof.engine.launch.geometry import contiguous_strides, in_3d, lane_defines, launch_grouped
 from clproof.reference.ops.pool import (
     check_order,
@@ -20,7 +20,7 @@ from clproof.reference.window import Window
 
 def global_pool(builder: Builder, x: Operand, *parameters: float, kernel: str) -> Operand:
     y = builder.output(global_pool_shape(x.shape), x.storage)
-    given = x, y, prod(x.shape[2:]), *parameters
+    given: tuple[Parameter, ...] = x, y, prod(x.shape[2:]), *parameters
     if builder.in_bulk(x.size):
         builder.launch_groups(kernel, x.storage, y.size, 1, *given, defines={"LANES": 1})
     else:
