@@ -145,6 +145,18 @@ def test_memory_follows_a_length_up_and_down(monkeypatch, more):
     assert driver.live(Buffer) < 30
 
 
+def test_a_cache_past_the_pools_usual_limit_takes_no_new_buffers(monkeypatch):
+    monkeypatch.setattr("clproof.engine.memory.pool._MAX_IDLE_BYTES", 0)
+    session = Session(_growing(1))
+    cache, x = session.tensor(np.ones((900, 8), np.float32)), np.ones((1, 8), np.float32)
+    made = _counted(monkeypatch, session._runtime.driver, "create_buffer")
+    for token in range(40):
+        cache = session.run({"past0": cache, "x": x}, on_device=["y0"])["y0"]
+        if token == 9:
+            made.clear()
+    assert (made, cache.numpy().sum()) == ([], 940 * 8)
+
+
 def test_shapes_that_are_refused_leave_the_plan_as_it_was():
     session = Session(_growing(2))
     _run(session, 2, 2)

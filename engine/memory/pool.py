@@ -23,7 +23,7 @@ class BufferPool:
         """Guards the tensors too. Re-entrant, as the collector can end a view at any time."""
         # By size. The size that has been wanted least lately comes first.
         self._idle: dict[int, list[Buffer]] = {}
-        self._idle_bytes = 0
+        self._idle_bytes, self._max_idle_bytes = 0, _MAX_IDLE_BYTES
         self._closed = False
 
     def take(self, size: int) -> Buffer:
@@ -46,12 +46,16 @@ class BufferPool:
 
     def give_back(self, buffer: Buffer) -> None:
         with self.lock:
-            if self.exact or self._closed or buffer.size > _MAX_IDLE_BYTES:
+            if self.exact or self._closed or buffer.size > self._max_idle_bytes:
                 self.driver.release(buffer)
                 return
             self._idle_bytes += buffer.size
             self._keep(buffer.size, [*self._idle.pop(buffer.size, ()), buffer])
-            self._trim(_MAX_IDLE_BYTES)
+            self._trim(self._max_idle_bytes)
+
+    def expect(self, size: int) -> None:
+        """The next run will want tensors of about `size` bytes in all, with room to grow."""
+        self._max_idle_bytes = max(_MAX_IDLE_BYTES, 2 * size)
 
     def close(self) -> None:
         """Free the idle buffers, and until `reopen` each one that is given back."""

@@ -114,6 +114,7 @@ class Executor:
                 position += 1
             values = {name: value for name, value in values.items() if last_use[name] >= position}
         outputs = results(graph, values, keep, pool)
+        pool.expect(sum(outputs[name].nbytes for name in keep))
         if keep:
             # With no read to wait for, a loop would queue work without end, and see errors late.
             self._runtime.driver.finish()

@@ -42,6 +42,7 @@ class Plan:
         self._buffers: dict[Slot, Buffer] = {}
         self._images: dict[Slot, Image] = {}
         self._owned: list[Buffer | Image] = []
+        self._whole_run: list[Callable[[], None]] = []
         # Kernels work on a tensor's own memory, unless each buffer is to be inspected.
         self._lent = lent(stage) if allocator.reuses else set()
         self._room: dict[Slot, int] = {}
@@ -72,7 +73,6 @@ class Plan:
         """What was last written into each slot for a value that follows from shapes."""
         self._changing = {step for slot in self._lent for step, _ in self._users[slot]}
         """The launches whose arguments or sizes change from run to run."""
-        self._whole_run: list[Callable[[], None]] = []
 
     @property
     def own_bytes(self) -> int:
