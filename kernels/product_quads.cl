@@ -79,7 +79,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void IN_TILES(PRODUCT_
     uint across = item / 32 % 2 * 8 + item % 32 / 2 % 8, down = item / 64 * 4 + item % 2 + item % 32 / 16 * 2;
     int3 origin = origin_of(get_group_id(0), SIDE, SIDE, rows, columns);
     int4 start = starts[origin.z];
-    Share share;
+    // Oclgrind cannot fill a pointer that is not set with junk.
+    Share share = {{0}};
     int own_column = min(origin.y + (int)(item % RIGHT_PITCH) * 4, columns - 4);
     share.right = (global const Stored *)b + (start.y + (int)(item / RIGHT_PITCH) * columns + own_column) / 4;
 #pragma unroll
