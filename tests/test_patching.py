@@ -157,6 +157,25 @@ def test_a_cache_past_the_pools_usual_limit_takes_no_new_buffers(monkeypatch):
     assert (made, cache.numpy().sum()) == ([], 940 * 8)
 
 
+def test_a_cpu_works_on_a_long_cache_in_place_and_still_sees_what_the_caller_changes(monkeypatch):
+    session, x = Session(_growing(2)), np.ones((1, 8), np.float32)
+    sent = _counted(monkeypatch, Allocator, "write")
+    caches, kept, counts = [np.zeros((20_000, 8), np.float32) for _ in range(2)], [], []
+    for token in range(7):
+        caches[0][token] = token
+        caches[1] = caches[0] if token == 4 else caches[1][:5] if token == 5 else caches[1]
+        sent.clear()
+        outputs = session.run({"past0": caches[0], "past1": caches[1], "x": x}).values()
+        kept += [(y, np.concatenate([past, x])) for y, past in zip(outputs, caches, strict=True)]
+        caches, counts = list(outputs), [*counts, len(sent)]
+        for y, due in kept[-4:]:
+            np.testing.assert_array_equal(y[7:], due[7:])
+        np.testing.assert_array_equal(caches[0], kept[-2][1])
+    assert counts[2:] == [1, 1, 2, 2, 2]
+    session.close()
+    assert session._runtime.driver.live(Buffer) == 0
+
+
 def test_shapes_that_are_refused_leave_the_plan_as_it_was():
     session = Session(_growing(2))
     _run(session, 2, 2)

@@ -208,5 +208,7 @@ def _series(d: Drawer, most: int) -> list[tuple[int, int, int]]:
     for _ in range(d.integer(1, 2)):
         batch, steps, past = series[-1]
         past = d.length(8 * most) if d.rarely() else past + steps
-        series.append((3 - batch if d.rarely(8) else batch, d.one_of([steps, steps, steps, 1]), past))
+        series.append(
+            (3 - batch if d.rarely(8) else batch, d.one_of([steps, steps, steps, 1]), past)
+        )
     return series

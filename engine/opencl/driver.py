@@ -86,6 +86,11 @@ class Driver:
         return next(iter(self.layers(Tracer)), None)
 
     @property
+    def is_direct(self) -> bool:
+        """Whether the driver is in this process, with no layer before it but the handle checks."""
+        return self._direct is not None
+
+    @property
     def unchecked(self) -> Transport:
         """The way past the handle checks, for calls that misuse handles on purpose."""
         return self._checks.inner

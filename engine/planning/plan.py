@@ -12,6 +12,7 @@ import numpy as np
 
 from clproof.engine.launch.builder import Launch, Operand, Step
 from clproof.engine.memory.allocator import Allocator, Slot
+from clproof.engine.memory.host_arrays import HostArrays
 from clproof.engine.memory.storage import as_stored
 from clproof.engine.opencl.command_buffers import Replay
 from clproof.engine.opencl.handles import IN_ORDER, Buffer, Event, Image, Order
@@ -67,6 +68,10 @@ class Plan:
         self._given_away = {
             y.slot: (n, y) for n, y in kept if y.slot in self._lent and y.slot.scratch
         }
+        self._resized: set[Slot] = set()
+        self._host_arrays = HostArrays(self._driver)
+        self._own_buffers: dict[Slot, Buffer] = {}
+        """Of the slots that the last run moved into arrays."""
         self._unsent: dict[Slot, None] = {}
         """The tables that a patch has changed."""
         self._holds: dict[Slot, Array] = {}
@@ -90,7 +95,9 @@ class Plan:
         self.patches += 1
         changed = (part.own[i] for part, change in changes for i, _ in change.slots)
         slots = [slot for slot in changed if slot in self._owner]
+        self._leave_arrays()
         self._make_room(slots)
+        self._resized.update(slots)
         self._unsent |= {slot: None for slot in slots if slot.data is not None}
         for part, change in changes:
             for i, size, group, numbers in change.launches:
@@ -100,9 +107,7 @@ class Plan:
                     arguments[index] = number
                     self._driver.set_argument(step.kernel, index, number)
                 step.arguments = tuple(arguments)
-                if step not in self._changing:
-                    self._changing.add(step)
-                    self._unprepare()
+                self._note_change(step)
         return True
 
     def run(
@@ -116,8 +121,11 @@ class Plan:
 
         `sent` has what each slot still holds, so that a loop sends only what has changed.
         """
-        with nullcontext() if observe else self._driver.overlapping():
-            held = self._send(values, {} if sent is None else sent)
+        self._leave_arrays()
+        with self._host_arrays, nullcontext() if observe else self._driver.overlapping():
+            # A loop counts on what its slots still hold.
+            sent, in_place = self._enter_arrays(values) if sent is None else (sent, {})
+            held = self._send(values, sent)
             tensors = self._new_tensors()
             if observe:
                 self._run_observed(values, observe)
@@ -128,7 +136,7 @@ class Plan:
                     enqueue()
                 held.clear()
                 flags = self._read_alarms(() if observe else self._alarms)
-                read = self._read(self._for_host)
+                read = self._read(self._for_host, in_place)
                 if behind:
                     behind()
         self._check_alarms(flags)
@@ -220,10 +228,50 @@ class Plan:
         return sharers
 
     def _move(self, slot: Slot, buffer: Buffer) -> None:
-        if self._buffers.get(slot) is not buffer:
+        # Out of the table meanwhile, so that a move which is cut short is made again.
+        if self._buffers.pop(slot, None) is not buffer:
             for step, index in self._users[slot]:
                 self._driver.set_argument(step.kernel, index, buffer)
-            self._buffers[slot] = buffer
+        self._buffers[slot] = buffer
+
+    def _note_change(self, step: Launch) -> None:
+        if step not in self._changing:
+            self._changing.add(step)
+            self._unprepare()
+
+    def _enter_arrays(
+        self, values: Mapping[str, Value]
+    ) -> tuple[dict[Slot, Value], dict[str, Array]]:
+        """Move slots that keep changing their size, such as a cache's, into the caller's arrays.
+
+        Gives the feeds that need not be sent, and the arrays that kernels will fill.
+        """
+        fed: dict[Slot, Value] = {}
+        results, arrays = {}, self._host_arrays
+        large = {slot for slot in self._resized - self._lent if arrays.suit(slot.nbytes)}
+
+        def enters(slot: Slot, array: Array, access: str) -> bool:
+            if buffer := arrays.wrap(array, access):
+                self._own_buffers[slot] = self._buffers[slot]
+                for step, _ in self._users[slot]:
+                    self._note_change(step)
+                self._move(slot, buffer)
+            return bool(buffer)
+
+        for name, slot in self._feeds if large else ():
+            x = values.get(name)
+            if slot in large and isinstance(x, np.ndarray):
+                fed |= {slot: x} if enters(slot, as_stored(x, slot.storage), "READ_ONLY") else {}
+        for name, y in self._for_host.items() if large else ():
+            if y.slot in large and y.slot.scratch and y.slot not in self._own_buffers:
+                array = arrays.empty(y.shape, y.storage)
+                results |= {name: array} if enters(y.slot, array, "READ_WRITE") else {}
+        return fed, results
+
+    def _leave_arrays(self) -> None:
+        for slot, buffer in list(self._own_buffers.items()):
+            self._move(slot, buffer)
+            del self._own_buffers[slot]
 
     def _make_room(self, resized: list[Slot]) -> None:
         """What has grown once will grow again, so it gets more than it needs."""
@@ -324,14 +372,14 @@ class Plan:
                 outputs = self._arrays(group.outputs, after, values)
                 observe(Snapshot(group.placement, inputs, outputs))
 
-    def _read(self, operands: _Operands) -> dict[str, Array]:
+    def _read(self, operands: _Operands, into: Mapping[str, Array] = {}) -> dict[str, Array]:
         """Those that the device holds, an image as its pixels. They come when the batch ends."""
         read = {}
         for name, x in operands.items():
             if isinstance(x, Operand) and x.slot in self._images:
                 read[name] = self._allocator.read_pixels(self._images[x.slot], x.slot)
             elif isinstance(x, Operand) and x.slot in self._buffers:
-                read[name] = np.empty(x.shape, x.storage)
+                read[name] = into[name] if name in into else np.empty(x.shape, x.storage)
                 self._allocator.read(self._buffers[x.slot], read[name])
                 if x.counted:
                     read[name + _COUNT] = count = np.empty(1, np.int32)
