@@ -210,7 +210,7 @@ def test_memory_that_is_reused_too_soon_is_caught(runtime, monkeypatch):
         first = next(slot for slot in owner if slot.scratch)
         return {slot: first if slot.scratch else slot for slot in owner}
 
-    monkeypatch.setattr("clproof.engine.planning.plan.owners", careless)
+    monkeypatch.setattr("clproof.engine.planning.plan_memory.owners", careless)
     assert _judged(runtime, GraphCase.of(_model(SHARED), {"x": X}))[1] == {"value-changed"}
 
 

@@ -1,5 +1,7 @@
 """A plan that is patched for other shapes is the plan that would be made for them."""
 
+import gc
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -174,6 +176,19 @@ def test_a_cpu_works_on_a_long_cache_in_place_and_still_sees_what_the_caller_cha
     assert counts[2:] == [1, 1, 2, 2, 2]
     session.close()
     assert session._runtime.driver.live(Buffer) == 0
+
+
+def test_a_dropped_session_goes_without_the_collector():
+    session = Session(_growing(1))
+    for length in (1, 2):
+        _run(session, length)
+    graph = weakref.ref(session._executor.graph)
+    gc.disable()
+    try:
+        del session
+        assert graph() is None
+    finally:
+        gc.enable()
 
 
 def test_shapes_that_are_refused_leave_the_plan_as_it_was():

@@ -10,7 +10,8 @@ from clproof.engine.memory.allocator import Allocator, Slot
 from clproof.engine.planning.boundary import checked_feeds, results
 from clproof.engine.planning.jumps import Jump, Loops, Role
 from clproof.engine.planning.options import Options
-from clproof.engine.planning.plan import Observer, Plan, Weights
+from clproof.engine.planning.plan import Observer, Plan
+from clproof.engine.planning.plan_memory import Weights
 from clproof.engine.planning.planner import Given, plan_stage
 from clproof.engine.planning.schedule import Schedule
 from clproof.engine.planning.stage import STEERS, Placement, Snapshot, Stage

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, TypeAlias, cast
+from weakref import proxy
 
 import numpy as np
 
@@ -123,6 +124,8 @@ class Planner:
                     if draft.group.inputs != draft.group.outputs:
                         stage.groups.append(draft.group)
         stage.handed_on = [x for x in stage.known if self._schedule.last_use[x] >= stage.stop]
+        # No cycle may keep a closed model's weights.
+        self._stage = Stage(stage.stop, proxy(self), known=stage.known, refusal=stage.refusal)
         return stage
 
     # What a patch needs

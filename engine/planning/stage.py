@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from clproof.engine.launch.builder import Operand, Step
+from clproof.engine.launch.builder import Launch, Operand, Step
 from clproof.engine.memory.allocator import Slot
 from clproof.reference import UnsupportedError
 from clproof.reference.graph import Node
@@ -99,3 +99,7 @@ class Stage:
     """The values that chose its way through branches."""
     tensors: set[Slot] = field(default_factory=set)
     """The slots that are fed with tensors."""
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in self.steps if isinstance(step, Launch)]

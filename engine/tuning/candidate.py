@@ -12,7 +12,8 @@ from clproof.engine.launch.variants import Forced, Variant, Work
 from clproof.engine.memory.guards import CheckedAllocator
 from clproof.engine.planning.allowance import Allowance
 from clproof.engine.planning.options import Options
-from clproof.engine.planning.plan import Plan, Weights
+from clproof.engine.planning.plan import Plan
+from clproof.engine.planning.plan_memory import Weights
 from clproof.engine.planning.planner import plan_stage
 from clproof.engine.planning.schedule import Schedule
 from clproof.engine.planning.stage import Snapshot
