@@ -90,7 +90,7 @@ WIDE_KERNEL BY_LINE void matvec(int span, MATVEC_PARAMETERS) {
         int depth = terms / STREAMS;
         for (int k = 0; k < depth; k++) {
             float factors[STREAMS];
-            global const T *lines[STREAMS];
+            global const T *lines[STREAMS] = {0};
 #pragma unroll
             for (int i = 0; i < STREAMS; i++) {
                 factors[i] = load(a, start.x + (i * depth + k) * a_stride);
