@@ -36,11 +36,11 @@ class Direct:
         if status := self._launch(queue, self._pointers[kernel], 1, None, *sizes, 0, None, None):
             raise _error("clEnqueueNDRangeKernel", status)
 
-    def transfer(self, buffer: Buffer, data: Array, reads: bool) -> None:
-        """It does not block. `data` is contiguous."""
+    def transfer(self, buffer: Buffer, data: Array, reads: bool, blocks: bool) -> None:
+        """`data` is contiguous."""
         function, ends = self._read if reads else self._write, (0, None, None)
         queue, memory = self._pointers[QUEUE], self._pointers[buffer]
-        if status := function(queue, memory, 0, 0, data.nbytes, address_of(data), *ends):
+        if status := function(queue, memory, blocks, 0, data.nbytes, address_of(data), *ends):
             raise _error(f"clEnqueue{'Read' if reads else 'Write'}Buffer", status)
 
 

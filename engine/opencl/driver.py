@@ -43,6 +43,7 @@ from clproof.reference.shapes import Array, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
 _Layer = TypeVar("_Layer", bound=Layer)
+_LARGE_WRITE = 1 << 18
 
 
 class _Batching(threading.local):
@@ -236,8 +237,12 @@ class Driver:
     def transfer(self, buffer: Buffer, data: Array, *, reads: bool) -> None:
         usable = data.flags.carray if reads else data.flags.c_contiguous
         if self._direct and self._batching.overlaps and usable and buffer in self._checks.live:
+            # NVIDIA's driver takes up to 70 µs longer over these if they do not block.
+            blocks = self.device.kind != "cpu" and (reads or data.nbytes >= _LARGE_WRITE)
             self._in_transit.append(data)
-            self._direct.transfer(buffer, data, reads)
+            self._direct.transfer(buffer, data, reads, blocks)
+            if blocks and reads:
+                self._in_transit.clear()
         else:
             (self.read if reads else self.write)(buffer, data)
 
