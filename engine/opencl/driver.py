@@ -43,7 +43,6 @@ from clproof.reference.shapes import Array, Shape
 
 _Handle = TypeVar("_Handle", bound=Handle)
 _Layer = TypeVar("_Layer", bound=Layer)
-_LARGE_WRITE = 1 << 18
 
 
 class _Batching(threading.local):
@@ -237,11 +236,11 @@ class Driver:
     def transfer(self, buffer: Buffer, data: Array, *, reads: bool) -> None:
         usable = data.flags.carray if reads else data.flags.c_contiguous
         if self._direct and self._batching.overlaps and usable and buffer in self._checks.live:
-            # NVIDIA's driver takes up to 70 µs longer over these if they do not block.
-            blocks = self.device.kind != "cpu" and (reads or data.nbytes >= _LARGE_WRITE)
+            # NVIDIA's driver takes up to 70 µs longer over a read that does not block.
+            blocks = reads and self.device.kind != "cpu"
             self._in_transit.append(data)
             self._direct.transfer(buffer, data, reads, blocks)
-            if blocks and reads:
+            if blocks:
                 self._in_transit.clear()
         else:
             (self.read if reads else self.write)(buffer, data)
