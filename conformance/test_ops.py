@@ -1,6 +1,7 @@
 """Each op on the device, against the reference."""
 
 from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,10 +19,15 @@ from clproof.conformance.strategies.past_16_bits import past_16_bits
 from clproof.conformance.strategies.simulated import simulated
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
+from clproof.engine.ops import LAUNCHERS
 from clproof.harness.cases.invalid import InvalidCase
 from clproof.harness.cases.op import Input
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import lack, skip_if_unsupported
+
+# These families' kernels differ only in a formula, which does not depend on a tensor's size.
+_POINTWISE = ("activation", "elementwise", "logic", "trigonometry")
+_LARGE_POINTWISE = ("Add", "Clip", "Div", "Greater", "Mul", "Relu", "Sigmoid", "Sub", "Where")
 
 
 def _in_each_variant(
@@ -51,11 +57,25 @@ def _in_each_layout(ops: Iterable[str]) -> pytest.MarkDecorator:
 @_in_each_variant(STRATEGIES)
 def test_generated(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     skip_if_unsupported(prover, precision, layout)
-    prover.search(op_cases(op, precision, layout=layout), STRATEGIES[op].examples)
+    strategy = STRATEGIES[op]
+    if prover.profile.smoke:
+        # Each type costs a build.
+        strategy = replace(strategy, other_types=strategy.other_types[: not strategy.floats])
+    prover.search(op_cases(op, precision, layout=layout, strategy=strategy), strategy.examples)
+
+
+def _is_another_formula(op: str) -> bool:
+    return LAUNCHERS[op][0] in _POINTWISE and op not in _LARGE_POINTWISE
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("op", sorted(STRATEGIES))
+@pytest.mark.parametrize(
+    "op",
+    [
+        pytest.param(op, marks=pytest.mark.nightly) if _is_another_formula(op) else op
+        for op in sorted(STRATEGIES)
+    ],
+)
 def test_large(prover: Prover, op: str) -> None:
     """These cases are slow to judge, so an op's variants share a few."""
     cases = [

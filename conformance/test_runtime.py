@@ -125,9 +125,12 @@ def test_variant(prover: Prover, variant: str) -> None:
         for precision, layout in variants(op)
         if not lack(prover.device, precision, layout) and (knob == "group" or layout == "buffer")
     ]
-    # Each kind costs a build, so the quick profile takes one for each op.
     random.Random(prover.next_seed()).shuffle(kinds)
-    kinds = kinds[:_KINDS_A_NIGHT] if nightly else list({kind[0]: kind for kind in kinds}.values())
+    if not nightly:
+        # Each kind costs a build, so take one for each op, in one precision where they can.
+        kinds = sorted(kinds, key=lambda kind: kind[1] == kinds[0][1])
+        kinds = list({kind[0]: kind for kind in kinds}.values())
+    kinds = kinds[:_KINDS_A_NIGHT]
     # On a CPU, only these cases reach the kernels that a GPU takes, and the other way round.
     examples = 30 if knob in ("product", "width") else 1 if nightly else 10
     for op, precision, layout in kinds:

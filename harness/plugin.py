@@ -15,12 +15,20 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from clproof.engine.devices.device import DEVICE_VARIABLE
 from clproof.engine.links.choice import link_to
 from clproof.engine.links.link import LinkLost
+from clproof.engine.ops import LAUNCHERS
 from clproof.engine.support.cache import cache_dir
 from clproof.engine.support.errors import DeviceError
 from clproof.harness.core.budget import Budget
 from clproof.harness.core.errors import Exit, HarnessError, InputError, explanation
 from clproof.harness.core.settings import VIA_VARIABLE, Settings
-from clproof.harness.core.suites import declare_markers, report_name, scope_of, suite_of
+from clproof.harness.core.shares import likeliest_first, smoke_shares
+from clproof.harness.core.suites import (
+    DRIVER_SUITES,
+    declare_markers,
+    report_name,
+    scope_of,
+    suite_of,
+)
 from clproof.harness.core.text import printable
 from clproof.harness.engines import EngineError
 from clproof.harness.isolation.supervisor import Supervisor
@@ -111,16 +119,20 @@ class Runner:
         settings = self._settings
         # Where no known defect applies there is nothing to recheck, and nothing is skipped either.
         real = [item for item in items if _parameters(item).get("defect", True)]
-        if settings.profile == "quick":
+        if settings.profile != "nightly":
             real = [item for item in real if not item.get_closest_marker("nightly")]
         if settings.engine:
             real = list(filter(_suits_other_engines, real))
         names = {item: report_name(item.path, item.name) for item in real}
-        due = set(shard_of(list(names.values()), *settings.shard)) - settings.finished
-        items[:] = [item for item in real if names[item] in due]
-        if settings.budget is not None:
+        wanted = [n for n in names.values() if settings.profile != "smoke" or n in smoke_shares()]
+        due = set(shard_of(wanted, *settings.shard)) - settings.finished
+        real = [item for item in real if names[item] in due]
+        if settings.budget is None:
+            real.sort(key=_place)
+        else:
             # So that it is not always the same tests that there is no time for.
-            items.sort(key=lambda item: _digest(f"{settings.seed} {names[item]}"))
+            real.sort(key=lambda item: _digest(f"{settings.seed} {names[item]}"))
+        items[:] = likeliest_first([(names[item], item) for item in real], settings.queues)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -203,6 +215,12 @@ def _skip(item: pytest.Item, status: Status, reason: str) -> NoReturn:
 
 def _parameters(item: pytest.Item) -> dict[str, object]:
     return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def _place(item: pytest.Item) -> tuple[bool, str]:
+    """Tests of the engine go last, and those of one family of ops together, to share its builds."""
+    family, _ = LAUNCHERS.get(str(_parameters(item).get("op")), ("", None))
+    return suite_of(item.path) not in DRIVER_SUITES, family
 
 
 def _suits_other_engines(item: pytest.Item) -> bool:

@@ -1,10 +1,10 @@
 """The `prover` fixture: what a test in a suite hands its cases to."""
 
 import hashlib
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 
 from hypothesis.errors import Unsatisfiable
 from hypothesis.strategies import SearchStrategy
@@ -16,6 +16,7 @@ from clproof.harness.core.case import Case
 from clproof.harness.core.outcome import Outcome
 from clproof.harness.core.settings import PROFILES, Settings, triage_seconds
 from clproof.harness.core.severity import Severity
+from clproof.harness.core.shares import smoke_shares
 from clproof.harness.core.text import counted, slug
 from clproof.harness.core.uses import in_order
 from clproof.harness.isolation.speed import SpeedCase
@@ -52,6 +53,7 @@ class Prover:
         self.on_confirmed: Callable[[str, Confirmed], None] = lambda name, confirmed: None
         """Told of each finding before its triage, which can take minutes."""
         self._supervisor, self._scope, self._most_cases = supervisor, scope, settings.most_cases
+        self._share = smoke_shares().get(record.name) if self.profile.smoke else None
         self._seeds = hashlib.sha256(f"{settings.seed} {record.name}".encode())
 
     @property
@@ -80,8 +82,9 @@ class Prover:
         return int.from_bytes(self._seeds.digest()[:8])
 
     def search(self, strategy: SearchStrategy[Case], examples: int) -> None:
-        """Run `examples` generated cases in the quick profile, and more in others."""
-        examples = min(examples * self.profile.effort, self._most_cases or sys.maxsize)
+        """Run `examples` generated cases in the quick profile, and more or fewer in others."""
+        limits = filter(None, (self._most_cases, self._share))
+        examples = min([examples * self.profile.effort, *limits])
         with self._searching() as search:
             if self._supervisor.engine:
                 self._steer(search, strategy, examples, self.next_seed())
@@ -99,6 +102,7 @@ class Prover:
 
     def check(self, cases: Iterable[Case]) -> None:
         """Run given cases. Only those that can shrink themselves are shrunk."""
+        cases = islice(cases, self._share)
         with self._searching() as search:
             search.check(each for case in cases for each in self._adapted(case, with_steps))
 

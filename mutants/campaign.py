@@ -14,18 +14,20 @@ from mutants.results import EQUIVALENT, FORMAT, Reason, Result, Results, Stage, 
 class Campaign:
     def __init__(self, corpus: Corpus, results: Results, reasons: dict[str, Reason]) -> None:
         self.corpus, self.reasons, self.peers = corpus, reasons, Peers(corpus)
-        self._results, self._reach = results, Reach(corpus.entries)
-        self._device = str(corpus.bench.device)
-        self._drawn = {entry.key for entry in corpus.entries if entry.sound}
+        self._results, self._device = results, str(corpus.bench.device)
+        self._quick, self._smoke = Reach(corpus.entries), Reach(corpus.smoke)
+
+    def _reach(self, stage: Stage) -> Reach:
+        return self._smoke if stage == "smoke" else self._quick
 
     def known(self, mutant: Mutant, stage: Stage) -> Result | None:
         """An earlier result, if the file is the same and the profile still draws its cases."""
-        now = self._device, self.corpus.seed, _source(mutant)
+        now, reach = (self._device, self.corpus.seed, _source(mutant)), self._reach(stage)
         for result in self._results.of(mutant.name, stage):
             if (result.device, result.seed, result.source) == now and (
-                result.trial.case in self._drawn
+                result.trial.case in reach.drawn
                 if result.trial.case
-                else result.basis == basis(self.corpus.engine, self._reach.cases(mutant))
+                else result.basis == basis(self.corpus.engine, reach.cases(mutant))
             ):
                 return result
         return None
@@ -46,7 +48,7 @@ class Campaign:
         before = None if again else self.known(mutant, stage)
         if before and not (before.trial.verdict == "out-of-time" and before.seconds < seconds):
             return None
-        entries, started = self._reach.cases(mutant), time.monotonic()
+        entries, started = self._reach(stage).cases(mutant), time.monotonic()
         trial = self._trial(mutant, stage, entries, seconds, quick.trial.test if quick else "")
         result = Result(
             FORMAT, mutant.name, stage, self._device, self.corpus.seed, _source(mutant),
@@ -58,7 +60,7 @@ class Campaign:
     def _is_due(self, mutant: Mutant, stage: Stage, quick: Trial) -> bool:
         if quick.verdict == "not-counted" or self.is_equivalent(mutant):
             return False
-        return stage == "nightly" or mutant.target != "seam"
+        return stage != "peers" or mutant.target != "seam"
 
     def _trial(
         self, mutant: Mutant, stage: Stage, entries: Sequence[Entry], seconds: float, killer: str
@@ -66,7 +68,7 @@ class Campaign:
         if stage == "peers":
             return self.peers.trial(mutant, entries, seconds)
         hunt = Hunt(self.corpus, mutant, seconds)
-        return hunt.quick(entries) if stage == "quick" else hunt.nightly(entries, killer)
+        return hunt.nightly(entries, killer) if stage == "nightly" else hunt.quick(entries)
 
 
 def _source(mutant: Mutant) -> str:

@@ -1,9 +1,10 @@
-"""The quick profile's cases at one seed, and what each did on the unmutated engine."""
+"""The quick and smoke profiles' cases at one seed, and what each did on the unmutated engine."""
 
 import pickle
 import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from clproof.harness.core.breadcrumbs import Breadcrumbs
 from clproof.harness.core.case import Case
 from clproof.harness.core.outcome import Failure, Outcome
 from clproof.harness.core.settings import Settings
+from clproof.harness.core.shares import smoke_shares
 from clproof.harness.saved import fingerprint
 from mutants.bench import Bench, Probe
 from mutants.mutant import digest, installed
@@ -52,15 +54,18 @@ class Corpus:
         self._suites = digest(seed, hypothesis.__version__, _contents("conformance", "regressions"))
         self._sets: dict[frozenset[Any], frozenset[Any]] = {}
         self.entries: list[Entry] = []
+        self.smoke: list[Entry] = []
 
     def record(self, say: Callable[[str], None]) -> None:
         quick = [test for test in self.tests.values() if not test.nightly]
         for number, test in enumerate(quick, 1):
             key = f"test {self.engine} {self._suites} {test.name}"
             if (entries := self._get(key)) is None:
-                self._put(key, entries := self._record(test))
+                self._put(key, entries := self._record(test, "quick"))
                 say(f"recorded {number} of {len(quick)}: {test.name}")
             self.entries += entries
+            if share := smoke_shares().get(test.name):
+                self.smoke += self.kept(f"{key} {share}", partial(self._record, test, "smoke"))
 
     def case(self, entry: Entry) -> Case:
         return self._get(f"case {entry.key}")
@@ -70,7 +75,7 @@ class Corpus:
             self._put(key, found := [make()])
         return found[0]
 
-    def _record(self, test: Test) -> list[Entry]:
+    def _record(self, test: Test, profile: str) -> list[Entry]:
         entries = []
 
         def visit(case: Case) -> Outcome:
@@ -82,7 +87,7 @@ class Corpus:
             # With these, the search keeps clear of known crashes as it does in a real run.
             return Outcome(Breadcrumbs(), known=entry.known)
 
-        test.play(self.bench.supervisor, Settings(seed=self.seed), visit)
+        test.play(self.bench.supervisor, Settings(profile=profile, seed=self.seed), visit)
         return entries
 
     def _run(self, case: Case, key: str, size: int) -> Entry:

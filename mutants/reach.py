@@ -25,6 +25,7 @@ class Reach:
         for entry in entries:
             for tag in entry.met if entry.sound else ():
                 self._entries[tag].append(entry)
+        self.drawn = {entry.key for entry in entries if entry.sound}
         self._last: dict[Mutant, list[Entry]] = {}
 
     def cases(self, mutant: Mutant) -> list[Entry]:

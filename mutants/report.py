@@ -61,7 +61,7 @@ class Report:
         return "\n\n".join(filter(None, parts))
 
     def _scores(self) -> Iterator[Sequence[object]]:
-        yield "In", "Mutants", "Not run", "Do not build", "Equivalent", "Quick", "Nightly"
+        yield "In", "Mutants", "Not run", "Do not build", "Equivalent", "Smoke", "Quick", "Nightly"
         for target in (*get_args(Target), "all"):
             rows, live = (
                 [row for row in each if target in (row.mutant.target, "all")]
@@ -74,6 +74,7 @@ class Report:
                 verdicts["not run"],
                 verdicts["not-counted"],
                 len(rows) - len(live) - verdicts["not run"] - verdicts["not-counted"],
+                _share(row.killed("smoke") for row in live if "smoke" in row.trials),
                 _share(row.killed() for row in live),
                 _share(row.killed("nightly") for row in live if "nightly" in row.trials),
             )

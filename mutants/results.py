@@ -11,7 +11,7 @@ import msgspec
 from clproof.harness.core.errors import InputError
 
 FORMAT = 1
-Stage: TypeAlias = Literal["quick", "nightly", "peers"]
+Stage: TypeAlias = Literal["quick", "smoke", "nightly", "peers"]
 Verdict: TypeAlias = Literal["killed", "survived", "out-of-time", "not-counted"]
 EQUIVALENT = ("same", "allowed")
 # A mutant's name starts with its file's path. These are the paths in results of release 0.1.0.

@@ -43,10 +43,16 @@ def test_kills_are_told_from_survivors_and_a_false_claim_of_equivalence_fails(tm
     reasons = tmp_path / "survivors.toml"
     reasons.write_text(f'format = 1\n[mutants."{killed}"]\nkind = "same"\nwhy = "untrue"\n')
     command = [sys.executable, "-m", "mutants", "--all", *due, "--stage", "quick"]
+    command += ["--stage", "smoke"]
     command += ["-k", "generated[Einsum-fp32", "--out", tmp_path, "--reasons", reasons]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     lines = (tmp_path / "results.jsonl").read_text().splitlines()
-    trials = {result["mutant"]: result["trial"] for result in map(json.loads, lines)}
+    results = list(map(json.loads, lines))
+    trials = {result["mutant"]: result["trial"] for result in results if result["stage"] == "quick"}
+    smoke = {result["mutant"]: result["trial"] for result in results if result["stage"] == "smoke"}
+    assert smoke[named("einsum.cl", "narrowed(sum")]["verdict"] == "killed"
+    widened = named("einsum.py", "«len(others) > 1 → True»")
+    assert 0 < smoke[widened]["cases"] < trials[widened]["cases"]
     assert {name: trial["verdict"] for name, trial in trials.items()} == due
     assert trials[named("padding.cl", "offset «>= → >» diagonal")]["cases"] == 0
     assert trials[named("einsum.py", "«len(others) > 1 → True»")]["cases"] > 20
@@ -58,7 +64,8 @@ def test_kills_are_told_from_survivors_and_a_false_claim_of_equivalence_fails(tm
     with (tmp_path / "results.jsonl").open("r+") as file:
         file.truncate(len("\n".join(lines)) - 5)
     resumed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert resumed.stderr.count("quick: ") == 1
+    assert resumed.stderr.count("smoke: ") == 1
+    assert "quick: " not in resumed.stderr
     assert resumed.stdout == done.stdout
 
 

@@ -27,6 +27,8 @@ class Profile:
     known_crashes: int
     """Once a known defect has crashed this many of a test's cases, others like them are not run."""
     shrink_seconds: float
+    smoke: bool = False
+    """Whether only the tests of conformance/smoke.toml run, each with its share of the cases."""
 
 
 def triage_seconds(profile: Profile) -> float:
@@ -46,7 +48,12 @@ def _seconds(variable: str, default: float) -> float:
     raise InputError(f"{variable} is {text!r}, which is not a number of seconds")
 
 
-PROFILES = {"quick": Profile(1, 25, 1, 45.0), "nightly": Profile(20, 200, 20, 300.0)}
+PROFILES = {
+    # It shrinks as `quick` does, so that one baseline names the findings of both.
+    "smoke": Profile(1, 25, 1, 45.0, smoke=True),
+    "quick": Profile(1, 25, 1, 45.0),
+    "nightly": Profile(20, 200, 20, 300.0),
+}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -74,6 +81,8 @@ class Settings(msgspec.Struct, frozen=True):
     """The bytes that one case may take: what the controller leaves it of the memory budget."""
     stress: bool = False
     """Whether to ask for the largest buffer, and for launches however long."""
+    queues: int = 1
+    """Among how many workers xdist first divides the tests."""
     leads: str = ""
     """The file in which the workers of one machine share the causes that they have triaged."""
 

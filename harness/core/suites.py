@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pytest
 
 REGRESSIONS = "regressions"
+DRIVER_SUITES = ("compiler", "device", "math", "memory")
 _MARKERS = {
     "heavy": "too much arithmetic for a simulator or a small board",
     "nightly": "left out of the quick profile",
@@ -20,7 +21,7 @@ _DOWNLOADS = "models"
 """The suite that runs only when it is named."""
 _OF_THE_DRIVER = "tests the driver with clproof's own kernels and calls"
 _NOT_FOR_OTHER_ENGINES = {
-    **dict.fromkeys(("compiler", "device", "math", "memory"), _OF_THE_DRIVER),
+    **dict.fromkeys(DRIVER_SUITES, _OF_THE_DRIVER),
     "lifetime": "tests clproof's own tensors",
     "runtime": "tests clproof's own caches, tuner and choice of device",
 }

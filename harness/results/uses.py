@@ -104,6 +104,7 @@ def _falls_short(run: RunRecord) -> str:
         "a watched program is no test of it": run.watched,
         "a pack holds only part of its tests": run.pack,
         "another engine ran in place of its tests": run.engine,
+        "the smoke profile has only some of its tests": run.profile == "smoke",
         "only `clproof run` runs all of its tests": not chosen
         or run.profile not in _WHOLE_PROFILES,
         "this record is of a clproof that did not note each test's uses": run.untestable is None,

@@ -112,7 +112,8 @@ class Controller:
         number, in_farm = target_of(node), node.gateway.spec.target is not None
         # Outside a farm, pytest's own -n has the last word.
         workers = self.targets[number].workers if in_farm else node.workerinput["workercount"]
-        node.workerinput["clproof"] = msgspec.json.encode(self.settings_for(number, workers))
+        settings = replace(self.settings_for(number, workers), queues=1 if in_farm else workers)
+        node.workerinput["clproof"] = msgspec.json.encode(settings)
         # xdist's own channel takes only what pytest would show or count.
         node.workerinput["clproof_news"] = channel = node.gateway.newchannel()
         channel.setcallback(partial(self.announce, number))
