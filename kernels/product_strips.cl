@@ -1,13 +1,13 @@
-// A work-item, alone in its group, computes STRIP_HEIGHT rows of RUN columns. It copies
-// STRIP_DEPTH terms of those columns side by side, where they stay in the nearest cache, and runs
-// over them with the sums of STRIP_ROWS rows in registers.
+// A work-item, alone in its group, computes `tall` rows, at most STRIP_HEIGHT, of RUN columns. It
+// copies STRIP_DEPTH terms of those columns side by side, where they stay in the nearest cache, and
+// runs over them with the sums of STRIP_ROWS rows in registers.
 
-WIDE_KERNEL __attribute__((reqd_work_group_size(1, 1, 1))) void IN_STRIPS(PRODUCT_PARAMETERS) {
+WIDE_KERNEL __attribute__((reqd_work_group_size(1, 1, 1))) void IN_STRIPS(int tall, PRODUCT_PARAMETERS) {
     local Wide right[STRIP_DEPTH * VECTORS], totals[STRIP_HEIGHT * VECTORS];
     local float left[STRIP_ROWS * STRIP_DEPTH];
-    int3 origin = origin_of(get_group_id(0), STRIP_HEIGHT, RUN, rows, columns);
+    int3 origin = origin_of(get_group_id(0), tall, RUN, rows, columns);
     int4 start = starts[origin.z];
-    int height = min(rows - origin.x, STRIP_HEIGHT);
+    int height = min(rows - origin.x, tall);
 #ifdef WINDOWED
     Corners corners[VECTORS];
 #pragma unroll 1

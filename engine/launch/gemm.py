@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from clproof.engine.devices.device import Device
 from clproof.engine.launch.builder import Builder, Operand, Parameter
 from clproof.engine.launch.geometry import NO_TILE_FITS
 from clproof.engine.launch.variants import GEMM_TILES, NARROW_TILES, STRIPS
@@ -13,9 +14,10 @@ from clproof.engine.memory.storage import FLOAT
 from clproof.engine.support.errors import DeviceLimitError
 from clproof.reference.shapes import Array, Shape
 
-# The height and depth of a strip of each width. The narrow one fits the 32 KiB of local memory that
-# the full profile promises, and the wide one a first-level cache of 48 KiB.
-_STRIP_SIZES = {16: (96, 224), 64: (96, 80)}
+# The greatest height and depth of a strip of each width; the first that fits is taken. The narrow
+# one fits the 32 KiB of local memory that the full profile promises.
+_STRIP_SIZES = {16: [(96, 224)], 64: [(240, 120), (96, 80)]}
+_STRIPS_FOR_A_UNIT, _MIN_STRIP_HEIGHT = 4, 32
 _WIDTH = 16
 
 
@@ -58,7 +60,7 @@ def launch_gemm(builder: Builder, p: Gemm, *about_b: Parameter) -> None:
 
     def form_of(size: Shape) -> _Form:
         if size in STRIPS:
-            return _strips(*size)
+            return _strips(size, p, device)
         return _IN_QUADS if whole_quads and size == GEMM_TILES[0] else _tiles(size)
 
     def fits(size: Shape) -> bool:
@@ -115,11 +117,17 @@ def _depth(size: Shape) -> int:
     return min(16 * size[2], 2048 // max(size[:2]))
 
 
-def _strips(rows: int, width: int) -> _Form:
-    height, depth = _STRIP_SIZES[width]
+def _strips(size: Shape, p: Gemm, device: Device) -> _Form:
+    (rows, width), room = size, device.local_memory // FLOAT.itemsize
+    floats = {(h, d): width * (h + d) + rows * d for h, d in _STRIP_SIZES[width]}
+    most, depth = next((each for each in floats if floats[each] <= room), min(floats))
+    # Each strip copies its columns again, so they are as tall as leaves work for every core.
+    wanted = -(-_STRIPS_FOR_A_UNIT * device.compute_units // _groups(p, p.size[0], width))
+    down = max(-(-p.size[0] // most), min(wanted, p.size[0] // _MIN_STRIP_HEIGHT))
+    height = -(-p.size[0] // (down * rows)) * rows
     defines: dict[str, object] = {"STRIP_ROWS": rows, "WIDTH": _WIDTH, "VECTORS": width // _WIDTH}
-    defines |= {"STRIP_HEIGHT": height, "STRIP_DEPTH": depth}
-    return _Form("strips", defines, height, width, 1, width * (height + depth) + rows * depth)
+    defines |= {"STRIP_HEIGHT": most, "STRIP_DEPTH": depth}
+    return _Form("strips", defines, height, width, 1, floats[most, depth], (height,))
 
 
 def _tiles(size: Shape) -> _Form:
