@@ -19,7 +19,6 @@ typedef float4 Vector;
 #define store_aligned4(value, p, i) (((global half4 *)(p))[(i) >> 2] = convert_half4_rte(value))
 #define load4(p, i) convert_float4(vload4(0, (p) + (i)))
 #define store(value, p, i) ((p)[i] = convert_half_rte(value))
-#define store4(value, p, i) vstore4(convert_half4_rte(value), 0, (p) + (i))
 #elif defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
 typedef float Scalar;
 typedef float4 Vector;
@@ -28,7 +27,6 @@ typedef float4 Vector;
 #define store_aligned4(value, p, i) vstorea_half4_rte(value, (i) >> 2, p)
 #define load4(p, i) vload_half4(0, (p) + (i))
 #define store(value, p, i) vstore_half_rte(value, i, p)
-#define store4(value, p, i) vstore_half4_rte(value, 0, (p) + (i))
 #else
 typedef T Scalar;
 typedef JOIN(T, 4) Vector;
@@ -37,7 +35,6 @@ typedef JOIN(T, 4) Vector;
 #define store_aligned4(value, p, i) (((global Vector *)(p))[(i) >> 2] = (value))
 #define load4(p, i) vload4(0, (p) + (i))
 #define store(value, p, i) ((p)[i] = (value))
-#define store4(value, p, i) vstore4(value, 0, (p) + (i))
 #endif
 
 #ifdef INTEGER_STORAGE

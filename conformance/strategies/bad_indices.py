@@ -30,7 +30,8 @@ def with_a_bad_index(cases: st.SearchStrategy[OpCase]) -> st.SearchStrategy[BadI
 
 @st.composite
 def _spoiled(draw: st.DrawFn, cases: st.SearchStrategy[OpCase]) -> list[BadIndexCase]:
-    """Just past either end of an axis, at the ends of its type, or good in its low 32 bits."""
+    """Just past either end of an axis, at the ends of its type, far from any buffer, or good in
+    its low 32 bits."""
     case, choices = draw(cases), Choices(draw)
     inputs, position = list(case.inputs), INDEXED[case.op]
     x, given = inputs[0], inputs[position] if position < len(inputs) else None
@@ -38,7 +39,7 @@ def _spoiled(draw: st.DrawFn, cases: st.SearchStrategy[OpCase]) -> list[BadIndex
         return []
     limits = np.iinfo(given.data.dtype)
     near = [index for length in x.data.shape for index in (length, length + 1, -length - 1)]
-    far = [limits.max, limits.min, *[2**32, -(2**32)] * (limits.bits == 64)]
+    far = [limits.max, limits.min, 2**27 + 1, 2**30 + 1, *[2**32, -(2**32)] * (limits.bits == 64)]
     for index in choices.permutation([-1, *near, *far]):
         data = given.data.copy()
         data.flat[choices.integer(0, data.size - 1)] = index

@@ -7,10 +7,15 @@ import numpy as np
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET
 from clproof.engine.ops.normalization import LONG_LINE
+from clproof.harness.cases.graph import GraphCase
+from clproof.harness.cases.invalid import InvalidCase
 from clproof.harness.cases.limited import LimitedCase
 from clproof.harness.cases.op import Input, OpCase
 from clproof.reference.limits import KIB
+from clproof.reference.ops.detection import MAX_SAMPLES
 from clproof.reference.recurrence import ACTIVATIONS
+
+_FIRST = Input(np.zeros(1, np.int64))
 
 
 class Maker:
@@ -41,6 +46,34 @@ def at_thresholds(seed: int) -> Iterator[OpCase]:
     x, one = np.append(sizes, -sizes).reshape(1, -1, 1), Input(np.ones((1, 1, 1), np.float32))
     for name in ACTIVATIONS:
         yield op("RNN", Input(x), one, one, activations=[name])
+    # A region that is turned inside out has no samples.
+    yield op("RoiAlign", tensor(1, 1, 9, 9), Input(np.array([[7, 1, 2, 5]], np.float32)), _FIRST)
+    # Of two boxes that lie apart, only one scores above the threshold of 0, and barely.
+    boxes, scores = np.array([[[0, 0, 1, 1], [2, 2, 3, 3]]]), np.array([[[0, 2.0**-20]]])
+    given = [Input(each.astype(np.float32)) for each in (boxes, scores, np.zeros(1))]
+    yield op("NonMaxSuppression", *given[:2], Input(np.array([2])), given[2], given[2])
+    # Summed as bytes, 256 truths would be false.
+    summed = np.ones(1, bool), np.zeros(255, np.int64), np.ones(255, bool)
+    yield op("ScatterElements", *map(Input, summed), reduction="add")
+    yield op("DFT", tensor(1, 2, 1), Input(np.array(1 << 15)), onesided=1)
+    yield from _at_alarms(make)
+
+
+def _at_alarms(make: Maker) -> Iterator[OpCase]:
+    """What only a kernel can refuse, and no drawn bad index reaches."""
+
+    def invalid(op: str, *inputs: Input, **attributes: Any) -> InvalidCase:
+        return InvalidCase(op, NEWEST_OPSET, [*inputs], attributes)
+
+    tensor = make.tensor
+    image = tensor(1, 1, 3, 3)
+    for right, bottom in ((MAX_SAMPLES, 1), (1, 2 * MAX_SAMPLES)):
+        region = np.array([[0, 0, right, bottom]], np.float32)
+        yield make.op("RoiAlign", image, Input(region), _FIRST, output_height=2)
+        yield invalid("RoiAlign", image, Input(region * 1.001), _FIRST, output_height=2)
+    for flags in np.eye(5, dtype=bool)[2::2]:
+        yield invalid("Compress", tensor(2), Input(flags))
+    yield invalid("ReverseSequence", tensor(0, 2), Input(np.array([0, 1])))
 
 
 def _with_work_groups(make: Maker) -> Iterator[OpCase]:
@@ -51,15 +84,29 @@ def _with_work_groups(make: Maker) -> Iterator[OpCase]:
     yield op("BatchNormalization", tensor(2, 3, 37), *statistics, outputs=3, training_mode=1)
 
 
+def _in_plain_tiles(make: Maker) -> OpCase:
+    """Of a size for the largest tile."""
+    a, b = (make.tensor(*shape).data * 30 for shape in ((40, 5), (5, 20)))
+    return make.op("MatMulInteger", *(Input(x.clip(-99, 99).astype(np.int8)) for x in (a, b)))
+
+
 def _small_groups(seed: int) -> Iterator[LimitedCase]:
-    for case in _with_work_groups(Maker(seed)):
+    """Here the first work-item alone can store what a group has found."""
+    make = Maker(seed)
+    x = make.tensor(1, 2, 9)
+    for case in (
+        *_with_work_groups(make),
+        *(make.op(f"Global{kind}Pool", x) for kind in ("Average", "Lp", "Max")),
+        make.op("DynamicQuantizeLinear", x, outputs=3),
+    ):
         yield LimitedCase(case, {"MAX_WORK_GROUP_SIZE": 1}, enough=True)
 
 
 def _small_kernel_groups(seed: int) -> Iterator[LimitedCase]:
     """As on a GPU that is short of registers: its kernels allow less than the device does."""
     make = Maker(seed)
-    for case in (*_with_work_groups(make), make.op("MatMul", make.tensor(9, 7), make.tensor(7, 5))):
+    product = make.op("MatMul", make.tensor(9, 7), make.tensor(7, 5))
+    for case in (*_with_work_groups(make), product, _in_plain_tiles(make)):
         yield LimitedCase(case, {"KERNEL_WORK_GROUP_SIZE": 16}, enough=True)
 
 
@@ -70,6 +117,7 @@ def _little_local_memory(seed: int) -> Iterator[LimitedCase]:
     for kib in (16, 20):
         # A driver may add some bytes of its own to a kernel's.
         yield LimitedCase(case, {"LOCAL_MEM_SIZE": kib * KIB + 256}, enough=True)
+    yield LimitedCase(_in_plain_tiles(Maker(seed)), {"LOCAL_MEM_SIZE": 3 * KIB}, enough=True)
 
 
 def _full_buffers(seed: int) -> Iterator[LimitedCase]:
@@ -80,13 +128,32 @@ def _full_buffers(seed: int) -> Iterator[LimitedCase]:
     yield LimitedCase(make.op("LayerNormalization", x, row, row), limits, enough=True)
 
 
+def _in_any_layout(case: OpCase) -> GraphCase:
+    """A graph is judged even if it has to leave images."""
+    settings = {name: getattr(case, name) for name in ("precision", "layout", "guarding")}
+    return GraphCase.of(case.model(), case.feeds(), **settings)
+
+
 def _small_images(seed: int) -> Iterator[LimitedCase]:
     make = Maker(seed, precision="fp16", guarding="exact", layout="image")
     for width, height in ((24, 3), (3, 24)):
         limits = {"IMAGE2D_MAX_WIDTH": width, "IMAGE2D_MAX_HEIGHT": height}
         yield LimitedCase(make.op("Relu", make.tensor(1, 4, height, width)), limits, enough=True)
+        for shape in ((1, 4, height + 1, width), (1, 4, height, width + 1)):
+            yield LimitedCase(_in_any_layout(make.op("Relu", make.tensor(*shape))), limits, True)
+    # An image has room for four channels, and so is too large where a buffer is not.
+    plane = _in_any_layout(make.op("Relu", make.tensor(1, 1, 48, 48)))
+    yield LimitedCase(plane, {"MAX_MEM_ALLOC_SIZE": 10 * KIB}, enough=True)
     conv = make.op("Conv", make.tensor(1, 64, 2, 2), make.tensor(64, 64, 1, 1, constant=True))
     yield LimitedCase(conv, {"MAX_MEM_ALLOC_SIZE": 10 * KIB}, enough=True)
+    # Channels that keep their number may still be mirrored or blended, which takes buffers.
+    x, ones = make.tensor(1, 3, 2, 2), Input(np.ones(4, np.float32), constant=True)
+    for start, end, mode in ((1, 0, "nearest"), (0, 0.75, "linear")):
+        roi = Input(np.array([0, start, 0, 0, 1, end, 1, 1], np.float32), constant=True)
+        crop = make.op(
+            "Resize", x, roi, ones, mode=mode, coordinate_transformation_mode="tf_crop_and_resize"
+        )
+        yield LimitedCase(_in_any_layout(crop), {}, enough=True)
 
 
 AT_LIMITS: dict[str, Callable[[int], Iterator[LimitedCase]]] = {

@@ -10,7 +10,7 @@ from clproof.reference.window import Window
 
 
 def deform_conv(d: Drawer) -> Call:
-    rank, group, sets = 2 if d.large else d.one_of([2, 2, 2, 1, 3]), d.length(2), d.length(2)
+    rank, group, sets = 2 if d.large else d.one_of([2, 3, 2, 3, 1]), d.length(2), d.length(2)
     kernel, strides, dilations = ([d.length(most) for _ in range(rank)] for most in (3, 2, 2))
     spans = (np.array(kernel) - 1) * dilations
     image = [span + (64 if d.large else d.length(12 // rank)) for span in spans.tolist()]
@@ -19,7 +19,9 @@ def deform_conv(d: Drawer) -> Call:
     positions = Window.over(tuple(image), tuple(kernel), **attributes).positions
     batch, channels, outputs = d.length_or_zero(2), group * sets * d.length(2), group * d.length(3)
     taps = sets * prod(kernel)
-    offsets = (d.uniform((batch, taps * rank, *positions)) - 0.5) * d.one_of([2, 6, 100])
+    offsets = d.uniform((batch, taps * rank, *positions)) - 0.5
+    # Only some leave the image, or all that a case would show is zeros.
+    offsets *= np.where(d.uniform(offsets.shape) < 0.05, 100, d.one_of([2, 6]))
     inputs = [
         d.tensor((batch, channels, *image)),
         d.tensor((outputs, channels // group, *kernel)),

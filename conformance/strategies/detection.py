@@ -1,4 +1,4 @@
-"""Boxes that crowd each other, and regions that leave their image."""
+"""Boxes that crowd each other, and regions that leave their image, are flat or are reversed."""
 
 import numpy as np
 
@@ -30,16 +30,18 @@ def roi_align(d: Drawer) -> Call:
     shape = (1, 32, 128, 128) if d.large else (d.length(2), *(d.length(n) for n in (5, 17, 17)))
     count, scale, old = d.length_or_zero(4), d.one_of([1.0, 0.25, 0.0625, 1.5]), d.rarely()
     corners = np.sort(d.uniform((count, 2, 2)), 1) * 1.5 - 0.25
+    kinds = d.uniform((count, 1, 2))
+    corners = np.select([kinds < 0.1, kinds < 0.2], [corners[:, :1], corners[:, ::-1]], corners)
     regions = (corners * [shape[3], shape[2]] / scale).reshape(count, 4)
     regions = np.rint(regions) if d.rarely() else regions
     images = np.abs(d.indices((count,), shape[0])) % shape[0]
-    shifts = [None] if old else ["half_pixel", "output_half_pixel"]
+    shifts = [None] if old else ["half_pixel", "half_pixel", "output_half_pixel"]
     attributes = {
         "coordinate_transformation_mode": d.one_of(shifts),
         "mode": d.one_of(["avg", "max"]),
         "output_height": d.length(7),
         "output_width": d.length(7),
-        "sampling_ratio": d.integer(0, 3),
+        "sampling_ratio": d.one_of([0, 0, 0, 1, 2, 3]),
         "spatial_scale": scale,
     }
     inputs = [d.tensor(shape), regions.astype(d.dtype), images]

@@ -13,7 +13,7 @@ def _bytes(d: Drawer, shape: Shape) -> Array:
 
 
 def matmul_nbits(d: Drawer) -> Call:
-    bits, block_size = d.one_of([4, 4, 8, 2]), d.one_of([32, 16, 64, 128, 256])
+    bits, block_size = d.one_of([4, 4, 8, 2]), d.one_of([32, 16, 32, 16, 64, 128, 256])
     leading: Shape
     if d.large:
         rows, terms, columns = d.one_of([(512, 512, 128), (1, 1024, 1024), (8192, 64, 16)])
@@ -23,7 +23,11 @@ def matmul_nbits(d: Drawer) -> Call:
         # A language model has one row while it writes, and many while it reads.
         rows = d.integer(1, 2) if d.few_rows else d.length_or_zero(70 if d.flag() else 4)
         leading = d.one_of([(rows,), (1, rows), (2, rows), ()])
-        terms, columns = d.length(1025 if d.rarely() else 130), d.length(130)
+        # On a GPU, sixteen work-items take turns at a line's blocks.
+        long = block_size <= 32 and d.rarely(4) != d.few_rows
+        terms = block_size * (16 + d.length(20) if long else d.length(max(128 // block_size, 2)))
+        terms -= d.integer(0, block_size - 1) * (not d.rarely(3))
+        columns = d.length(33 if long else 130)
     blocks, flat = -(-terms // block_size), d.rarely()
 
     def by_column(x: Array) -> Array:

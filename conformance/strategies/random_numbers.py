@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from onnx import TensorProto
 
 from clproof.conformance.strategies.drawing import Call, Drawer, OpStrategy
+from clproof.reference.ops.random_numbers import random_uniform_like
 
 
 def _seed(d: Drawer) -> dict[str, Any]:
@@ -13,7 +15,9 @@ def _seed(d: Drawer) -> dict[str, Any]:
 
 def _like(d: Drawer, **attributes: float) -> Call:
     dtype = d.one_of([None, TensorProto.FLOAT, TensorProto.FLOAT16])
-    return Call([d.tensor(d.shape())], {**attributes, **_seed(d), "dtype": dtype})
+    # With a type of its own, the result takes only its shape from the input.
+    x = d.tensor(d.shape(), np.dtype(np.int32) if dtype and d.rarely(3) else None)
+    return Call([x], {**attributes, **_seed(d), "dtype": dtype})
 
 
 def normal(d: Drawer) -> Call:
@@ -27,13 +31,20 @@ def uniform(d: Drawer) -> Call:
 
 def bernoulli(d: Drawer) -> Call:
     dtype = d.one_of([None, TensorProto.BOOL, TensorProto.INT32])
-    return Call([d.uniform(d.shape()).astype(d.dtype)], {**_seed(d), "dtype": dtype})
+    p, seed = d.uniform(d.shape()), _seed(d)
+    # Some probabilities are the very numbers that they are compared with.
+    drawn = random_uniform_like(p, low=0, high=1, arithmetic=None, **seed)
+    p = np.where(d.uniform(p.shape) < 0.2, drawn, p)
+    return Call([p.astype(d.dtype)], {**seed, "dtype": dtype})
 
 
 def multinomial(d: Drawer) -> Call:
-    x = d.tensor((512 if d.large else d.length(5), d.length(65)))
+    # A slight error in a class's share moves only one sample in thousands.
+    many = d.flag()
+    x = d.tensor((512 if d.large else d.length(5), d.length(17 if many else 65)))
     dtype = d.one_of([TensorProto.INT32, TensorProto.INT64])
-    return Call([x], {**_seed(d), "sample_size": d.length(17), "dtype": dtype})
+    samples = d.length(17) + 4096 // len(x) * many
+    return Call([x], {**_seed(d), "sample_size": samples, "dtype": dtype})
 
 
 STRATEGIES = {

@@ -61,7 +61,9 @@ def tensor_scatter(d: Drawer) -> Call:
     longest = shape[axis]
     shape[axis] = min(d.length_or_zero(longest), longest)
     choices = longest - shape[axis] + 1 if mode == "linear" else d.one_of([longest + 1, 2**40])
-    starts = None if d.rarely() else d.indices(cache.shape[:1], choices) % choices
+    starts = None if d.rarely() else d.indices(cache.shape[:1], choices)
+    if starts is not None and mode == "linear":
+        starts %= choices
     attributes = {"axis": axis - cache.ndim if d.flag() else axis, "mode": mode}
     return Call([cache, d.tensor(tuple(shape)), starts], attributes, opset=24)
 

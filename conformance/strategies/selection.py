@@ -24,9 +24,13 @@ def compress(d: Drawer) -> Call:
 
 
 def unique(d: Drawer) -> Call:
-    """Slices are drawn again and again from a few."""
+    """Slices are drawn again and again from a few, and may differ in only some elements."""
     x = d.tensor(d.shape(1, 4))
-    axis = d.axis(x.ndim) if d.flag() else None
+    axis = None if d.rarely(3) else d.axis(x.ndim)
+    if x.size and d.flag():
+        x[d.uniform(x.shape) < 0.7] = x.flat[0]
+    if x.dtype.kind == "f" and d.rarely(3):
+        x[d.uniform(x.shape) < 0.2] = np.nan
     if x.size and not d.rarely():
         length = x.size if axis is None else x.shape[axis]
         x = np.take(x, np.abs(d.indices((length,), d.length(length))) % length, axis).reshape(

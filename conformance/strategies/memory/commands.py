@@ -176,7 +176,7 @@ class Commands(Objects):
     def _image_command(self, call: str) -> Command:
         # Mostly one format in a program, so that its commands meet on the same images.
         if not self._format or self.rarely(8):
-            self._format = self.one_of(self.images.formats), self.one_of(self.images.kinds)
+            self._format = self.one_of(self.images.formats), self._image_kind()
         channels, kind = self._format
         pixel, dimensions = pixel_size(channels), IMAGE_KINDS[kind]
         region = self._image_region(kind, pixel)
@@ -195,10 +195,14 @@ class Commands(Objects):
             return replace(placed, object=self.buffer(end(placed, in_bytes), "copy", other))
 
         def on_host() -> Side:
-            row_pitch = in_bytes[0] + pixel * self.integer(0, 5) if self.flag() else 0
-            slice_pitch = 0
-            if dimensions == 3 and self.flag():
-                slice_pitch = (row_pitch or in_bytes[0]) * region[1] + pixel * self.integer(0, 40)
+            # Large commands are few, so most of them have gaps.
+            gaps = self._powers is not None and not self.rarely(5)
+            row_pitch = slice_pitch = 0
+            if gaps or self.flag():
+                row_pitch = in_bytes[0] + pixel * self.integer(gaps, 5)
+            if dimensions == 3 and (gaps or self.flag()):
+                spare = row_pitch if gaps and self.flag() else pixel * self.integer(gaps, 40)
+                slice_pitch = (row_pitch or in_bytes[0]) * region[1] + spare
             elif kind == "1D_ARRAY" and self._powers is None and self.flag():
                 # The least that is allowed is "row_pitch x height", which may count the layers.
                 slice_pitch = (row_pitch or in_bytes[0]) * self.one_of([1, 1, region[1] + 1])
@@ -241,6 +245,11 @@ class Commands(Objects):
             sides = [one, in_image("copy", f"{dimensions + 1}D" if widens else kind, one.object)]
         source, target = reversed(sides) if self.flag() else sides
         return Command(call, region, target, source)
+
+    def _image_kind(self) -> str:
+        """The few large commands favour many axes, which have the most pitches and room."""
+        drawn = [self.one_of(self.images.kinds) for _ in range(2 if self._powers else 1)]
+        return max(drawn, key=IMAGE_KINDS.__getitem__)
 
     def _image_region(self, kind: str, pixel: int) -> Triple:
         dimensions = IMAGE_KINDS[kind]
