@@ -76,10 +76,12 @@ def facts_of_program(program: Program) -> dict[str, Fact]:
     objects = program.objects
     images = (each for each in objects if isinstance(each, Image) and each.kind == "1D_BUFFER")
     parents = (objects[image.parent] for image in images if image.parent is not None)
+    stores = [objects[each.parent] for each in parents if isinstance(each, SubBuffer)]
     return {
         "two_queues": any(command.queue for command in program.commands),
         "commands": len(program.commands),
-        "has_1d_image_in_sub_buffer": any(isinstance(each, SubBuffer) for each in parents),
+        "has_1d_image_in_sub_buffer": bool(stores),
+        "has_1d_image_in_copied_sub_buffer": _of_stores(stores, 1)["copy_host_ptr"],
     }
 
 
