@@ -178,7 +178,7 @@ def _wait_for(condition, seconds):
 )
 def test_stopping_a_run_in_a_hang_leaves_no_process(tmp_path, number, workers, whole_group):
     plant(tmp_path / "k", "normalization", SOFTMAX_START, ENDLESS)
-    chosen = "generated[Reshape-fp32-buffer] or generated[Softmax-fp32-buffer]"
+    chosen = "generated[Concat-fp16-buffer] or generated[Softmax-fp32-buffer]"
     run = subprocess.Popen(
         [*CLPROOF, "run", "-k", chosen, "-n", str(workers), "--seed", "5", "--timeout", "600"],
         cwd=tmp_path,

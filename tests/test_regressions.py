@@ -72,8 +72,8 @@ MISTAKES = {
     ),
     "openvino_36831": (
         "engine/planning/executor",
-        '(name, x.shape, x.dtype, b"", ',
-        '(name, x.size, x.dtype, b"", ',
+        "(name, x.shape, None)",
+        "(name, x.size, None)",
         "value-changed",
     ),
     "litert_8979": ("engine/ops/quantized_products", "zero=a_zero", "zero=None", "wrong-value"),

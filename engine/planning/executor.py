@@ -208,9 +208,9 @@ class Executor:
             if (old.keep, old.types) != (key.keep, key.types):
                 continue
             given: dict[str, Given | Array] = {}
-            for name, shape, elements in key.shapes - old.shapes:
+            for name, _, elements in key.shapes - old.shapes:
                 x = values[name]
-                outline = Given(shape, x.dtype, isinstance(x, Tensor))
+                outline = Given(x.shape, x.dtype, isinstance(x, Tensor))
                 given[name] = outline if elements is None else as_array(x).copy()
             try:
                 if plans[old].patch(given):
