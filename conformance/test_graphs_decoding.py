@@ -6,6 +6,7 @@ import pytest
 from hypothesis.strategies import SearchStrategy
 
 from clproof.conformance.strategies import op_cases
+from clproof.conformance.strategies.corners import of_few_rows
 from clproof.conformance.strategies.decoders import decoder_cases
 from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.simulated import simulated
@@ -34,6 +35,7 @@ def test_decoder(prover: Prover, precision: Precision, variant: str) -> None:
 @pytest.mark.parametrize("precision", _MOSTLY_NIGHTLY)
 def test_few_rows(prover: Prover, precision: Precision, variant: str) -> None:
     skip_if_unsupported(prover, precision, "buffer")
+    prover.check(VariantCase(case, variant) for case in of_few_rows(prover.next_seed(), precision))
     for op in _PRODUCTS:
         prover.search(_in(variant, op_cases(op, precision, few_rows=True)), 15)
     prover.search(_in(variant, with_epilogues(op_cases("Gemm", precision, few_rows=True))), 4)

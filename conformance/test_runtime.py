@@ -8,6 +8,7 @@ from hypothesis.strategies import SearchStrategy, one_of
 from msgspec.structs import replace
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
+from clproof.conformance.strategies.corners import infinite_terms
 from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.matmul import IN_QUADS
 from clproof.conformance.strategies.past_16_bits import far_stride
@@ -138,8 +139,9 @@ def test_variant(prover: Prover, variant: str) -> None:
     for op, precision, layout in kinds:
         if op in _HEADS_WITH.get(knob, ()):
             prover.search(_in_variant(variant, op, precision, layout, fused=True), 4)
-    if VARIANTS[variant].size == GEMM_TILES[0]:
-        for precision in [precision for op, precision, _ in kinds if op == "Gemm"]:
+    for precision in [precision for op, precision, _ in kinds if op == "Gemm"]:
+        prover.check([VariantCase(infinite_terms(prover.next_seed(), precision), variant)])
+        if VARIANTS[variant].size == GEMM_TILES[0]:
             prover.search(_in_quads(variant, precision), 16)
 
 

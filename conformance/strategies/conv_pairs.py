@@ -1,10 +1,13 @@
 """A pointwise and a depthwise convolution, each with elementwise ops behind it."""
 
+from typing import get_args
+
 from hypothesis import strategies as st
 from msgspec.structs import astuple, replace
 
 from clproof.conformance.strategies.drawing import Drawer
 from clproof.conformance.strategies.graphs import LINKS, GraphDrawer, Value, as_case
+from clproof.engine.memory.guards import Guarding
 from clproof.engine.memory.storage import FLOAT, Precision
 from clproof.harness.cases.conv_pairs import PairsCase
 
@@ -35,7 +38,9 @@ def pair_cases(draw: st.DrawFn, precision: Precision) -> PairsCase:
     )  # fmt: skip
     _linked(g, Value(second, channels, ("filtered",)))
     case = as_case(g, precision, "buffer", 24, [1, 1, 2], longest=d.one_of([9, _MAX_SIDE]))
-    return PairsCase(*astuple(replace(case, fusion=True)))
+    # Only a guard shows a store past the last channel, and there are few cases.
+    guarding = case.guarding or d.one_of([None, *get_args(Guarding)])
+    return PairsCase(*astuple(replace(case, fusion=True, guarding=guarding)))
 
 
 def _bias(g: GraphDrawer, channels: int) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET
+from clproof.engine.memory.storage import Precision
 from clproof.engine.ops.normalization import LONG_LINE
 from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.invalid import InvalidCase
@@ -55,8 +56,30 @@ def at_thresholds(seed: int) -> Iterator[OpCase]:
     # Summed as bytes, 256 truths would be false.
     summed = np.ones(1, bool), np.zeros(255, np.int64), np.ones(255, bool)
     yield op("ScatterElements", *map(Input, summed), reduction="add")
+    # Its low 32 bits alone would make every power 1.
+    yield op("Pow", Input(np.array([0, 1, -1], np.int32)), Input(np.array([1 << 32])))
     yield op("DFT", tensor(1, 2, 1), Input(np.array(1 << 15)), onesided=1)
     yield from _at_alarms(make)
+
+
+def of_few_rows(seed: int, precision: Precision) -> Iterator[OpCase]:
+    """Either order of the weights: with several turns at the terms, aligned or not; with fewer
+    columns than one work-group takes; and with more than one core's longest span."""
+    make = Maker(seed, precision=precision)
+    for terms, columns in ((1100, 20), (1101, 3), (24, 4100)):
+        a = make.tensor(1, terms)
+        yield make.op("Gemm", a, make.tensor(terms, columns))
+        yield make.op("Gemm", a, make.tensor(columns, terms), transB=1)
+
+
+def infinite_terms(seed: int, precision: Precision) -> OpCase:
+    """The last turn is short. A term that one matrix has left over from the turn before, times
+    the other's padding of zero, would make NaN of an infinity."""
+    make = Maker(seed, precision=precision)
+    a, b = make.tensor(72, 68), make.tensor(68, 72)
+    for matrix in (a, b):
+        np.fill_diagonal(matrix.data, np.inf)
+    return make.op("Gemm", a, b)
 
 
 def _at_alarms(make: Maker) -> Iterator[OpCase]:

@@ -58,7 +58,7 @@ class _Decoder:
             rotary=d.one_of(["Slice", "Slice", "Split", ""]),
             by_halves=d.rarely(3),
             grouped=d.rarely(),
-            scale=d.one_of(["Mul", "Div", "before", "turned", ""]),
+            scale=d.one_of(["Mul", "Div", "before", "turned", "query", "key", ""]),
             where=d.one_of(["", "keeps", "fills"]),
             adds=d.flag(),
             casts=d.rarely(),
@@ -115,10 +115,9 @@ class _Decoder:
         g, style, factor = self.g, self.style, self.number(0.375)
         total = g.add("Shape", k, start=2, end=3)
         q = g.add("Reshape", q, g.whole(0, 1, -1, 0)) if style.grouped else q
-        q = g.add("Mul", q, factor) if style.scale in ("before", "turned") else q
-        k = g.add(
-            "Transpose", g.add("Mul", factor, k) if style.scale == "before" else k, perm=_TURN
-        )
+        q = g.add("Mul", q, factor) if style.scale in ("before", "turned", "query") else q
+        k = g.add("Mul", factor, k) if style.scale in ("before", "key") else k
+        k = g.add("Transpose", k, perm=_TURN)
         scores = g.add("MatMul", q, g.add("Mul", k, factor) if style.scale == "turned" else k)
         scores = (
             g.add("Reshape", scores, g.whole(0, style.heads, -1, 0)) if style.grouped else scores

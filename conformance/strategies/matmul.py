@@ -67,8 +67,11 @@ def _matmul_in_quads(d: Drawer) -> Call:
 
 def _gemm_in_quads(d: Drawer) -> Call:
     rows, terms, columns = 4 + d.length(140), 4 * d.length(13), 4 * d.length(35)
-    shapes = (rows, terms), (terms, columns), d.broadcast_from((rows, columns))
-    return Call(list(map(d.tensor, shapes)), {"alpha": d.factor(1), "beta": d.factor(1)})
+    a, b, c = map(d.tensor, ((rows, terms), (terms, columns), d.broadcast_from((rows, columns))))
+    # Either keeps that kernel out, though the sizes suit it.
+    flips_a, flips_b = d.one_of([(0, 0), (0, 0), (0, 0), (0, 1), (1, 0)])
+    attributes = {"alpha": d.factor(1), "beta": d.factor(1), "transA": flips_a, "transB": flips_b}
+    return Call([a.T.copy() if flips_a else a, b.T.copy() if flips_b else b, c], attributes)
 
 
 IN_QUADS = {"Gemm": OpStrategy(_gemm_in_quads), "MatMul": OpStrategy(_matmul_in_quads)}

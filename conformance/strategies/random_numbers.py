@@ -42,6 +42,9 @@ def multinomial(d: Drawer) -> Call:
     # A slight error in a class's share moves only one sample in thousands.
     many = d.flag()
     x = d.tensor((512 if d.large else d.length(5), d.length(17 if many else 65)))
+    if not many and d.flag():
+        # Each line has another class so far ahead that exp overflows unless it is the peak.
+        x += 128 * np.eye(*x.shape, dtype=x.dtype)
     dtype = d.one_of([TensorProto.INT32, TensorProto.INT64])
     samples = d.length(17) + 4096 // len(x) * many
     return Call([x], {**_seed(d), "sample_size": samples, "dtype": dtype})
