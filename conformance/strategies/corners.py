@@ -74,9 +74,9 @@ def of_few_rows(seed: int, precision: Precision) -> Iterator[OpCase]:
 
 def infinite_terms(seed: int, precision: Precision) -> OpCase:
     """The last turn is short. A term that one matrix has left over from the turn before, times
-    the other's padding of zero, would make NaN of an infinity."""
+    the other's padding of zero, would make NaN of an infinity. The result just fills each tile."""
     make = Maker(seed, precision=precision)
-    a, b = make.tensor(72, 68), make.tensor(68, 72)
+    a, b = make.tensor(128, 68), make.tensor(68, 128)
     for matrix in (a, b):
         np.fill_diagonal(matrix.data, np.inf)
     return make.op("Gemm", a, b)
