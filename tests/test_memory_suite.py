@@ -414,4 +414,7 @@ def test_bandwidth_is_a_figure_of_copies_that_were_right(runtime, wrap):
 )
 def test_a_known_defect_covers_its_own_case(defect):
     (case,) = load_cases(defect.folder)
-    assert any(defect.covers(place, facts) for place, facts in case.hazards())
+    # A step that fails only while commands race is put down to the queues.
+    racing = "queues", "out-of-order" if case.program.out_of_order else "in-order"
+    steps = case.hazards()
+    assert any(defect.covers(place, facts) for own, facts in steps for place in (own, racing))

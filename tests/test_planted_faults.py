@@ -197,7 +197,7 @@ def test_stopping_a_run_in_a_hang_leaves_no_process(tmp_path, number, workers, w
         for process in processes_marked(tmp_path):
             process.kill()
     assert [test.name for test in results_in(tmp_path).tests] == [
-        "ops/generated[Reshape-fp32-buffer]"
+        "ops/generated[Concat-fp16-buffer]"
     ]
     if number != signal.SIGKILL:
         assert status == 130
