@@ -140,6 +140,9 @@ def _little_local_memory(seed: int) -> Iterator[LimitedCase]:
     for kib in (16, 20):
         # A driver may add some bytes of its own to a kernel's.
         yield LimitedCase(case, {"LOCAL_MEM_SIZE": kib * KIB + 256}, enough=True)
+    # A CPU's matrix-vector kernel keeps 8 KiB of sums there.
+    row = make.op("MatMul", make.tensor(1, 18), make.tensor(18, 15))
+    yield LimitedCase(row, {"LOCAL_MEM_SIZE": 7 * KIB}, enough=True)
     yield LimitedCase(_in_plain_tiles(Maker(seed)), {"LOCAL_MEM_SIZE": 3 * KIB}, enough=True)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from clproof.engine.launch.builder import Builder
 from clproof.engine.launch.gemm import Gemm
-from clproof.engine.launch.geometry import line_defines
+from clproof.engine.launch.geometry import line_defines, vector_width
+from clproof.engine.memory.storage import FLOAT
 from clproof.reference.shapes import Shape
 
 MAX_ROWS = 4
@@ -25,7 +26,13 @@ def suits_matvec(builder: Builder, p: Gemm, b_strides: Shape) -> bool:
     in_step = b_strides[1] == 1 or p.a_strides[1] == 1
     suits = rows <= MAX_ROWS and columns * terms >= _MIN_WEIGHTS and in_step
     # A tuner may prefer a tile, and the suites force each one on few rows too.
-    return suits and not builder.chosen("product", (), lambda _: True)
+    return suits and _has_room(builder) and not builder.chosen("product", (), lambda _: True)
+
+
+def _has_room(builder: Builder) -> bool:
+    """With wide vectors, a span's sums lie in local memory. With narrow ones, the lanes adapt."""
+    room = builder.runtime.device.local_memory
+    return FLOAT.itemsize * _MAX_SPAN <= room or vector_width(builder) == 4
 
 
 def launch_matvec(builder: Builder, p: Gemm, b_strides: Shape) -> None:
