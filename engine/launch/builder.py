@@ -131,7 +131,8 @@ class Builder:
         return builder.ending_in(epilogue or Epilogue())
 
     def ending_in(self, epilogue: Epilogue) -> "Builder":
-        program = self.constant(epilogue.program or [0] * 4)
+        # Rusticl also reads the step after the last, and then the number that it names.
+        program = self.constant([*epilogue.program, (0, 0, 0, 0)])
         numbers = self.constant(epilogue.numbers, np.float32)
         tensor = self.fetch(epilogue.tensor) if epilogue.tensor and self.fetch else numbers
         trailing = program, numbers, tensor, len(epilogue.program)
