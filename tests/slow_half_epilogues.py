@@ -9,7 +9,7 @@ import pytest
 
 import half_epilogues
 from drivers import DRIVERS
-from support import plant
+from support import CLPROOF, plant, results_in
 
 FAULTS = {
     "conversions truncate": ("WIDTH), _rte)", "WIDTH), _rtz)"),
@@ -44,3 +44,11 @@ def test_an_epilogue_in_floats_keeps_what_halves_lose(tmp_path):
 def test_a_fault_in_the_halves_is_found(fault, tmp_path):
     plant(tmp_path, "epilogue", *FAULTS[fault])
     assert _report("intel", "Conv", "image", tmp_path)["broken"] == ["wrong-value"]
+
+
+def test_fused_kernels_neither_crash_rusticl_nor_outlast_the_timeout(tmp_path):
+    """It reads past an epilogue's table, and compiles wide vectors of halves for minutes."""
+    chosen = "graphs/generated[chains-fp32-buffer] or graphs/epilogue[Conv-fp16-native-buffer]"
+    run = [*CLPROOF, "run", "--seed", "32", "-k", chosen]
+    subprocess.run([*DRIVERS["rusticl"](), *run], cwd=tmp_path, check=True)
+    assert [test.status for test in results_in(tmp_path).tests] == ["passed"] * 2
