@@ -7,7 +7,7 @@ from clproof.conformance.strategies.control_flow import control_flow_cases
 from clproof.conformance.strategies.conv_pairs import pair_cases
 from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
-from clproof.conformance.strategies.simulated import simulated
+from clproof.conformance.strategies.simulated import simulate
 from clproof.engine.memory.storage import LAYOUTS, PRECISIONS, Layout, Precision
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import skip_if_unsupported
@@ -46,17 +46,17 @@ def test_pairs(prover: Prover, precision: Precision) -> None:
     prover.search(pair_cases(precision), 20)
 
 
-@pytest.mark.nightly
+@pytest.mark.simulated
 @pytest.mark.own_engine
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.nightly)])
 def test_accesses_of_pairs(prover: Prover, precision: Precision) -> None:
-    prover.search(simulated(pair_cases(precision)), 2)
+    simulate(prover, pair_cases(precision), 8, nightly=40)
 
 
-@pytest.mark.nightly
+@pytest.mark.simulated
 @pytest.mark.own_engine
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("kind", ["chains", "branches"])
 def test_accesses(prover: Prover, kind: str, precision: Precision, layout: Layout) -> None:
-    prover.search(simulated(graph_cases(precision, layout, chains=kind == "chains")), 2)
+    simulate(prover, graph_cases(precision, layout, chains=kind == "chains"), 5, nightly=40)

@@ -6,12 +6,13 @@ import pytest
 from hypothesis.strategies import SearchStrategy
 
 from clproof.conformance.strategies import op_cases
-from clproof.conformance.strategies.corners import of_few_rows
+from clproof.conformance.strategies.corners import at_longest_span, of_few_rows
 from clproof.conformance.strategies.decoders import decoder_cases
 from clproof.conformance.strategies.epilogues import with_epilogues
-from clproof.conformance.strategies.simulated import simulated
+from clproof.conformance.strategies.simulated import simulate
 from clproof.engine.memory.storage import PRECISIONS, Precision
 from clproof.harness.cases.runtime.variant import VariantCase
+from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.core.case import Case
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import skip_if_unsupported
@@ -41,13 +42,14 @@ def test_few_rows(prover: Prover, precision: Precision, variant: str) -> None:
     prover.search(_in(variant, with_epilogues(op_cases("Gemm", precision, few_rows=True))), 4)
 
 
-@pytest.mark.nightly
+@pytest.mark.simulated
 @pytest.mark.parametrize("variant", _WIDTHS)
-@pytest.mark.parametrize("precision", PRECISIONS[:2])
+@pytest.mark.parametrize("precision", _MOSTLY_NIGHTLY[:2])
 def test_decoding_accesses(prover: Prover, precision: Precision, variant: str) -> None:
-    prover.search(simulated(_in(variant, decoder_cases(precision, small=True))), 2)
+    simulate(prover, _in(variant, decoder_cases(precision, small=True)), 6, nightly=40)
     for op in _PRODUCTS:
-        prover.search(simulated(_in(variant, op_cases(op, precision, few_rows=True))), 1)
+        simulate(prover, _in(variant, op_cases(op, precision, few_rows=True)), 5)
+    prover.check(SimulatedCase(VariantCase(case, variant)) for case in at_longest_span(precision))
 
 
 def _in(variant: str, cases: SearchStrategy[Case]) -> SearchStrategy[Case]:

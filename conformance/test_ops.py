@@ -16,7 +16,7 @@ from clproof.conformance.strategies.image_limits import at_image_limits
 from clproof.conformance.strategies.limited import under_a_limit
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
 from clproof.conformance.strategies.past_16_bits import past_16_bits
-from clproof.conformance.strategies.simulated import simulated
+from clproof.conformance.strategies.simulated import simulate
 from clproof.conformance.strategies.totals import TOTALS, total_cases
 from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
 from clproof.engine.ops import LAUNCHERS
@@ -35,11 +35,14 @@ def _in_each_variant(
     op_of: Callable[[str], str] = str,
     *,
     precisions: Container[str] = PRECISIONS,
+    nightly: Callable[[str, Precision], bool] = lambda op, precision: False,
 ) -> pytest.MarkDecorator:
     return pytest.mark.parametrize(
         ("op", "precision", "layout"),
         [
-            (name, precision, layout)
+            pytest.param(
+                name, precision, layout, marks=[pytest.mark.nightly] * nightly(name, precision)
+            )
             for name in sorted(names)
             for precision, layout in variants(op_of(name))
             if precision in precisions
@@ -146,13 +149,17 @@ def test_at_limit(prover: Prover, limit: str) -> None:
     prover.check(AT_LIMITS[limit](prover.next_seed()))
 
 
-@pytest.mark.nightly
+@pytest.mark.simulated
 @pytest.mark.own_engine
-@_in_each_variant(STRATEGIES, precisions=PRECISIONS[:2])
+@_in_each_variant(
+    STRATEGIES,
+    precisions=PRECISIONS[:2],
+    nightly=lambda op, precision: precision != "fp32" or _is_another_formula(op),
+)
 def test_accesses(prover: Prover, op: str, precision: Precision, layout: Layout) -> None:
     """Oclgrind has no half arithmetic."""
-    cases = simulated(op_cases(op, precision, layout=layout))
-    prover.search(cases, max(STRATEGIES[op].examples // 50, 1))
+    nightly = 20 * max(STRATEGIES[op].examples // 50, 1)
+    simulate(prover, op_cases(op, precision, layout=layout), 10, nightly)
 
 
 @pytest.mark.nightly

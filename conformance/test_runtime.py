@@ -8,18 +8,19 @@ from hypothesis.strategies import SearchStrategy, one_of
 from msgspec.structs import replace
 
 from clproof.conformance.strategies import STRATEGIES, op_cases, variants
-from clproof.conformance.strategies.corners import infinite_terms
+from clproof.conformance.strategies.corners import in_one_tile, infinite_terms
 from clproof.conformance.strategies.epilogues import with_epilogues
 from clproof.conformance.strategies.matmul import IN_QUADS
 from clproof.conformance.strategies.past_16_bits import far_stride
-from clproof.conformance.strategies.simulated import simulated
+from clproof.conformance.strategies.simulated import simulate
 from clproof.engine.devices.profiles import SHIPPED
-from clproof.engine.launch.variants import GEMM_TILES, VARIANTS
+from clproof.engine.launch.variants import GEMM_TILES, STRIPS, VARIANTS
 from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
 from clproof.harness.cases.op import OpCase
 from clproof.harness.cases.runtime.case import RuntimeCase
 from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.harness.cases.runtime.workload import Chain, Workload
+from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import lack
 
@@ -145,17 +146,22 @@ def test_variant(prover: Prover, variant: str) -> None:
             prover.search(_in_quads(variant, precision), 16)
 
 
-@pytest.mark.nightly
+@pytest.mark.simulated
 @pytest.mark.parametrize("variant", [name for name, v in VARIANTS.items() if v.knob != "group"])
 def test_accesses(prover: Prover, variant: str) -> None:
-    knob = VARIANTS[variant].knob
+    knob, size, nightly = VARIANTS[variant].knob, VARIANTS[variant].size, prover.profile.effort > 1
+    if knob == "product" and size not in STRIPS:
+        prover.check(SimulatedCase(VariantCase(case, variant)) for case in in_one_tile(size))
+        # Oclgrind takes a second for a drawn case in tiles of many work-items.
+        if not nightly:
+            return
     for op in _OPS_WITH[knob][0] + list(_IN_BULK) * (knob == "width"):
-        for precision in PRECISIONS[:2] if STRATEGIES[op].floats else PRECISIONS[:1]:
-            prover.search(simulated(_in_variant(variant, op, precision, "buffer")), 1)
+        for precision in PRECISIONS[: 1 + (nightly and STRATEGIES[op].floats)]:
+            simulate(prover, _in_variant(variant, op, precision, "buffer"), 4)
     for op in _HEADS_WITH.get(knob, ()):
-        prover.search(simulated(_in_variant(variant, op, "fp32", "buffer", fused=True)), 1)
-    for precision in PRECISIONS[:2] if VARIANTS[variant].size == GEMM_TILES[0] else ():
-        prover.search(simulated(_in_quads(variant, precision)), 1)
+        simulate(prover, _in_variant(variant, op, "fp32", "buffer", fused=True), 2)
+    for precision in PRECISIONS[:2] if size == GEMM_TILES[0] else ():
+        simulate(prover, _in_quads(variant, precision), 0)
 
 
 def _in_variant(

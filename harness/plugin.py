@@ -217,10 +217,14 @@ def _parameters(item: pytest.Item) -> dict[str, object]:
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def _place(item: pytest.Item) -> tuple[bool, str]:
-    """Tests of the engine go last, and those of one family of ops together, to share its builds."""
+def _place(item: pytest.Item) -> tuple[bool, bool, str]:
+    """Tests of the engine go last, and those of one family of ops together, to share its builds.
+
+    Oclgrind's come after all that test the device, so that its process is not kept beside them.
+    """
     family, _ = LAUNCHERS.get(str(_parameters(item).get("op")), ("", None))
-    return suite_of(item.path) not in DRIVER_SUITES, family
+    simulated = item.get_closest_marker("simulated") is not None
+    return simulated, suite_of(item.path) not in DRIVER_SUITES, family
 
 
 def _suits_other_engines(item: pytest.Item) -> bool:

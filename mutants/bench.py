@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import tempfile
 import time
 import traceback
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.known import known_defects
 from mutants.mutant import Mutant
 from mutants.planting import plant
-from mutants.recording import Tag, recorded
+from mutants.recording import SIMULATED, Tag, recorded
 
 # Python's counterpart of a kernel that does not build: no suite is needed to find these.
 _ILL_TYPED = (TypeError, AttributeError, NameError)
@@ -58,14 +59,18 @@ class Probe:
     judges: bool = True
     passed: bytes = b""
     ran: Ran = field(default_factory=Ran)
+    notes: Path | None = None
+    """A file for what the case met."""
 
     def execute(self, rig: Rig) -> tuple[Any, frozenset[Tag]]:
         if isinstance(self.case, SimulatedCase):
-            # The mutant belongs in the simulator's process.
-            inner = cast(Case, Probe(self.case.case, self.mutant))
-            return SimulatedCase(inner).execute(rig), frozenset()
+            return self._simulate(self.case, rig)
         plant(self.mutant, rig.runtime)
         try:
+            if self.notes:
+                observed, met = recorded(lambda: self.case.execute(rig), rig.runtime)
+                self.notes.write_bytes(pickle.dumps(met))
+                return observed, met
             if self.records:
                 return recorded(lambda: self.case.execute(rig), rig.runtime)
             return self.case.execute(rig), frozenset()
@@ -77,6 +82,14 @@ class Probe:
                 raise
             # A real run would call the test broken. Here the child need not be lost over it.
             return _Raised(repr(error), isinstance(error, _ILL_TYPED)), frozenset()
+
+    def _simulate(self, case: SimulatedCase, rig: Rig) -> tuple[Any, frozenset[Tag]]:
+        """The mutant belongs in the simulator's process, whose replies are not handed on."""
+        with tempfile.NamedTemporaryFile() as file:
+            inner = Probe(case.case, self.mutant, notes=Path(file.name) if self.records else None)
+            observed, notes = SimulatedCase(cast(Case, inner)).execute(rig), file.read()
+        met = pickle.loads(notes) if notes else ()
+        return observed, frozenset([SIMULATED, *(tag for tag in met if tag[0] != "seam")])
 
     def judge(self, reply: Any, device: Device) -> Judgement:
         ran = self.ran

@@ -11,7 +11,7 @@ from clproof.kernels import source
 from mutants.corpus import Entry
 from mutants.mutant import Mutant, digest, installed
 from mutants.planting import mutated_sources
-from mutants.recording import Tag
+from mutants.recording import SIMULATED, Tag
 
 _FIRST_TRIED = 100
 _SMALL_BYTES = 1 << 17
@@ -40,7 +40,7 @@ class Reach:
         for _, entry in sorted(entries.items()):
             # A build costs as much as a hundred cases.
             programs = frozenset(tag[1::2] for tag in entry.met if tag[0] == "kernel")
-            groups[programs].append(entry)
+            groups[programs | entry.met & {SIMULATED}].append(entry)
         ranked = sorted(groups.items(), key=lambda item: (bool(item[0]), -len(item[1])))
         places = (
             (entry.size > _SMALL_BYTES or entry.seconds > 5, place >= _FIRST_TRIED, entry)

@@ -14,6 +14,7 @@ from mutants.mutant import launcher_files
 
 Tag: TypeAlias = tuple[Any, ...]
 """A kind of target, then a file, kernel and options; a file and line; or a fault's name."""
+SIMULATED: Tag = ("simulator",)
 _met: set[Tag] = set()
 
 

@@ -138,7 +138,9 @@ def _compute(
     def operand(position: int, array: Values) -> Values:
         if op.raw or position in op.static or not _holds_floats(array):
             return array
-        return Interval.load(array, arithmetic, memory) if arithmetic else array.astype(np.float64)
+        if arithmetic:
+            return Interval.load(array, arithmetic, memory)
+        return array if op.picks else array.astype(np.float64)
 
     extras: dict[str, Any] = {"outputs": len(node.outputs)} if op.counted else {}
     if op.rounds:

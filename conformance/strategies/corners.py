@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET
+from clproof.engine.launch.gemm import tile_depth
+from clproof.engine.launch.variants import GEMM_TILES
 from clproof.engine.memory.storage import Precision
 from clproof.engine.ops.normalization import LONG_LINE
 from clproof.harness.cases.graph import GraphCase
@@ -15,6 +17,7 @@ from clproof.harness.cases.op import Input, OpCase
 from clproof.reference.limits import KIB
 from clproof.reference.ops.detection import MAX_SAMPLES
 from clproof.reference.recurrence import ACTIVATIONS
+from clproof.reference.shapes import Shape
 
 _FIRST = Input(np.zeros(1, np.int64))
 
@@ -70,6 +73,25 @@ def of_few_rows(seed: int, precision: Precision) -> Iterator[OpCase]:
         a = make.tensor(1, terms)
         yield make.op("Gemm", a, make.tensor(terms, columns))
         yield make.op("Gemm", a, make.tensor(columns, terms), transB=1)
+
+
+def at_longest_span(precision: Precision) -> Iterator[OpCase]:
+    """Few rows, and as many columns as a work-group of a CPU takes."""
+    make = Maker(0, precision=precision)
+    yield make.op("MatMul", make.tensor(4, 1, 2), make.tensor(2, 2048))
+
+
+def in_one_tile(size: Shape) -> Iterator[OpCase]:
+    """Products that a simulator soon finishes: one work-group, not quite full, in three turns."""
+    make, (height, width, _) = Maker(0), size
+    tensor, op, terms = make.tensor, make.op, 2 * tile_depth(size) + 3
+    rows, columns = height - 1, width - 3
+    yield op("Gemm", tensor(rows, terms), tensor(terms, columns), tensor(columns))
+    yield op("Gemm", tensor(terms, rows), tensor(columns, terms), transA=1, transB=1)
+    x, w = tensor(1, terms // 9 + 1, 3, columns // 3), tensor(rows, terms // 9 + 1, 3, 3)
+    yield op("Conv", x, w, tensor(rows), pads=[1, 1, 1, 1])
+    if size == GEMM_TILES[0]:
+        yield op("Gemm", tensor(rows, terms + 1), tensor(terms + 1, width - 4), tensor(rows, 1))
 
 
 def infinite_terms(seed: int, precision: Precision) -> OpCase:

@@ -104,15 +104,15 @@ def _best_tiles(p: Gemm, units: int) -> list[Shape]:
 
     def cost(size: Shape) -> float:
         height, width, _ = size
-        turns, rounds = -(-terms // _depth(size)), -(-_groups(p, height, width) // units)
-        return (turns + 1) * (rounds + 0.25) * (1 + _depth(size) * height * width / 2**16)
+        turns, rounds = -(-terms // tile_depth(size)), -(-_groups(p, height, width) // units)
+        return (turns + 1) * (rounds + 0.25) * (1 + tile_depth(size) * height * width / 2**16)
 
     # The largest tile costs a build of its own, which only a large GEMM repays.
     large = min(p.size) >= 512 and _groups(p, *GEMM_TILES[0][:2]) >= 2 * units
     return [*GEMM_TILES[:large], *sorted(GEMM_TILES[1:], key=cost)]
 
 
-def _depth(size: Shape) -> int:
+def tile_depth(size: Shape) -> int:
     """At most two quads of each matrix for each of 256 work-items."""
     return min(16 * size[2], 2048 // max(size[:2]))
 
@@ -131,7 +131,7 @@ def _strips(size: Shape, p: Gemm, device: Device) -> _Form:
 
 
 def _tiles(size: Shape) -> _Form:
-    (height, width, slices), depth = size, _depth(size)
+    (height, width, slices), depth = size, tile_depth(size)
     shape = tuple(n.bit_length() - 1 for n in (*size, depth))
     blocks = 2 if height > 64 else 1
     items = height * width * slices // (4 * blocks) ** 2

@@ -15,6 +15,7 @@ DRIVER_SUITES = ("compiler", "device", "math", "memory")
 _MARKERS = {
     "heavy": "too much arithmetic for a simulator or a small board",
     "nightly": "left out of the quick profile",
+    "simulated": "runs under Oclgrind, and not on the device",
     "own_engine": "left out under --engine",
 }
 _DOWNLOADS = "models"

@@ -178,7 +178,7 @@ class Packer:
             item
             for item in items
             if "defect" not in getattr(item, "fixturenames", ())
-            and not any(map(item.get_closest_marker, ("heavy", "nightly")))
+            and not any(map(item.get_closest_marker, ("heavy", "nightly", "simulated")))
         ]
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:

@@ -94,8 +94,8 @@ def reverse_sequence(x: Values, lengths: Array, *, batch_axis: int, time_axis: i
 
 
 OPS = {
-    "Gather": Op(gather),
-    "GatherElements": Op(gather_elements),
-    "GatherND": Op(gather_nd),
+    "Gather": Op(gather, picks=True),
+    "GatherElements": Op(gather_elements, picks=True),
+    "GatherND": Op(gather_nd, picks=True),
     "ReverseSequence": Op(reverse_sequence),
 }

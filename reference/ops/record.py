@@ -28,6 +28,8 @@ class Op:
     """Outputs that it keeps so."""
     raw: bool = False
     """Whether float inputs arrive in their own type where they can, with every bit."""
+    picks: bool = False
+    """Whether it only picks elements, as from a large table. Arrays then keep their type."""
     typed: bool = False
     """Whether `compute` also takes `dtype`, the type of its first input."""
     counted: bool = False

@@ -159,7 +159,7 @@ def _shuffling(to_space: bool) -> Op:
 OPS = {
     "DepthToSpace": _shuffling(to_space=True),
     "Expand": Op(expand, static=(1,)),
-    "Slice": Op(slice_, static=(1, 2, 3, 4), moved={"starts": 1, "ends": 2, "axes": 3}),
+    "Slice": Op(slice_, static=(1, 2, 3, 4), picks=True, moved={"starts": 1, "ends": 2, "axes": 3}),
     "SpaceToDepth": _shuffling(to_space=False),
     "Split": Op(split, static=(1,), moved={"split": 1}, counted=True),
     "Tile": Op(tile, static=(1,)),
