@@ -30,6 +30,8 @@ _MOSTLY_NIGHTLY = ["fp32", *(pytest.param(p, marks=pytest.mark.nightly) for p in
 def test_decoder(prover: Prover, precision: Precision, variant: str) -> None:
     skip_if_unsupported(prover, precision, "buffer")
     prover.search(_in(variant, decoder_cases(precision)), 12)
+    # Small ones cost little, and exporters have many ways to spell a layer.
+    prover.search(_in(variant, decoder_cases(precision, small=True)), 25)
 
 
 @pytest.mark.parametrize("variant", _WIDTHS)

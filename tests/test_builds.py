@@ -17,6 +17,7 @@ from clproof.engine.support.errors import DeviceLimitError
 from clproof.harness.cases.builds import BuildCase
 from clproof.harness.core.case import Rig
 from clproof.harness.core.errors import InputError
+from clproof.harness.results.known import known_defects
 from clproof.harness.saved import case_files, load_cases
 from clproof.harness.search.reducer import reduce_case
 from clproof.reference.builds import instructions
@@ -168,6 +169,24 @@ def test_only_the_trigger_is_taken_out():
 
     assert case("twice", "-g", "-w").without("flags=-g") == case("twice", "-w")
     assert case("twice", "-g").without("headers=twice") == case("none", "-g")
+
+
+def test_unpacked_arguments_stay_within_the_size_that_the_device_took(supervisor):
+    wide = Type(fields=(Type(lanes=4),), packed=True)
+    growing = Type(fields=(Type(lanes=16), Type("uchar")) * 9, packed=True)
+    first = Parameter(Type(fields=(Type(),)))
+    plan = Arguments((first, Parameter(wide), Parameter(growing)), flags=("-cl-opt-disable",))
+    unpacked = BuildCase(plan).without("packed")
+    _, small, large = (each.type for each in unpacked.plan.parameters)
+    assert (small, large.layout()[:2]) == (Type(fields=wide.fields), (9 * 65, 1))
+    assert growing.unpacked().layout()[0] > 1024
+    assert unpacked.without("packed") == unpacked
+    supervisor.defects = [each for each in known_defects() if each.applies_to(supervisor.device)]
+    outcome = supervisor.run(BuildCase(plan))
+    assert ([*outcome.known], outcome.failures) == (
+        ["pocl-3-packed-struct-argument-is-shifted"],
+        {},
+    )
 
 
 def test_what_the_device_lacks_is_named():

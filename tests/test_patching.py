@@ -1,6 +1,7 @@
 """A plan that is patched for other shapes is the plan that would be made for them."""
 
 import gc
+import tracemalloc
 import weakref
 from contextlib import closing
 
@@ -223,6 +224,22 @@ def test_a_patch_follows_elements_that_decide_shapes_even_in_one_array():
         feeds["start"] += 1
         np.testing.assert_array_equal(session.run(feeds)["y"], evaluate(model, feeds)["y"])
     assert session._executor.last_run[0].patches == 2
+
+
+@pytest.mark.parametrize("picking", [["Gather", "table", "n"], ["Slice", "table", "zero", "n"]])
+def test_a_patch_does_not_copy_the_table_that_it_picks_rows_from(picking):
+    op, *inputs = picking
+    table = np.arange(1 << 20, dtype=np.float32).reshape(-1, 4)
+    nodes = [make_node("Shape", ["x"], ["n"]), make_node(op, inputs, ["y"])]
+    constants = {"table": table, "zero": np.int64([0])}
+    session = Session(model_of(nodes, {"x": ("float32", None)}, ["y"], constants))
+    session.run({"x": np.ones(2, np.float32)})
+    tracemalloc.start()
+    y = session.run({"x": np.ones(3, np.float32)})["y"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(y, table[3:4] if op == "Gather" else table[:3])
+    assert peak < table.nbytes // 8
 
 
 def test_a_bad_index_is_named_with_its_own_node_and_the_new_length():

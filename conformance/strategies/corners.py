@@ -14,6 +14,7 @@ from clproof.harness.cases.graph import GraphCase
 from clproof.harness.cases.invalid import InvalidCase
 from clproof.harness.cases.limited import LimitedCase
 from clproof.harness.cases.op import Input, OpCase
+from clproof.harness.cases.runtime.variant import VariantCase
 from clproof.reference.limits import KIB
 from clproof.reference.ops.detection import MAX_SAMPLES
 from clproof.reference.recurrence import ACTIVATIONS
@@ -135,6 +136,11 @@ def _in_plain_tiles(make: Maker) -> OpCase:
     return make.op("MatMulInteger", *(Input(x.clip(-99, 99).astype(np.int8)) for x in (a, b)))
 
 
+def _by_line(make: Maker) -> VariantCase:
+    """In the form that a GPU takes, whose work-groups adapt to the limits."""
+    return VariantCase(make.op("MatMul", make.tensor(2, 70), make.tensor(70, 45)), "width-4")
+
+
 def _small_groups(seed: int) -> Iterator[LimitedCase]:
     """Here the first work-item alone can store what a group has found."""
     make = Maker(seed)
@@ -143,6 +149,8 @@ def _small_groups(seed: int) -> Iterator[LimitedCase]:
         *_with_work_groups(make),
         *(make.op(f"Global{kind}Pool", x) for kind in ("Average", "Lp", "Max")),
         make.op("DynamicQuantizeLinear", x, outputs=3),
+        make.op("ReduceSum", make.tensor(2, 0), Input(np.array([1]))),
+        _by_line(make),
     ):
         yield LimitedCase(case, {"MAX_WORK_GROUP_SIZE": 1}, enough=True)
 
@@ -151,7 +159,7 @@ def _small_kernel_groups(seed: int) -> Iterator[LimitedCase]:
     """As on a GPU that is short of registers: its kernels allow less than the device does."""
     make = Maker(seed)
     product = make.op("MatMul", make.tensor(9, 7), make.tensor(7, 5))
-    for case in (*_with_work_groups(make), product, _in_plain_tiles(make)):
+    for case in (*_with_work_groups(make), product, _in_plain_tiles(make), _by_line(make)):
         yield LimitedCase(case, {"KERNEL_WORK_GROUP_SIZE": 16}, enough=True)
 
 
@@ -165,6 +173,7 @@ def _little_local_memory(seed: int) -> Iterator[LimitedCase]:
     # A CPU's matrix-vector kernel keeps 8 KiB of sums there.
     row = make.op("MatMul", make.tensor(1, 18), make.tensor(18, 15))
     yield LimitedCase(row, {"LOCAL_MEM_SIZE": 7 * KIB}, enough=True)
+    yield LimitedCase(_by_line(make), {"LOCAL_MEM_SIZE": 3 * KIB}, enough=True)
     yield LimitedCase(_in_plain_tiles(Maker(seed)), {"LOCAL_MEM_SIZE": 3 * KIB}, enough=True)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from clproof.reference.builds.script import (
     MASK,
@@ -78,6 +79,15 @@ class Type(Part, frozen=True):
             starts.append(_aligned(size, alignment))
             size, widest = starts[-1] + each * (field.count or 1), max(widest, alignment)
         return _aligned(size, widest), widest, starts
+
+    def unpacked(self) -> "Type":
+        return replace(self, packed=False, fields=tuple(each.unpacked() for each in self.fields))
+
+    def as_bytes(self) -> "Type":
+        """A struct of the same size."""
+        rows, rest = divmod(self.layout()[0], 64)
+        whole = Type(fields=(Type("uchar", count=64),), count=rows)
+        return Type(fields=(*[whole] * bool(rows), *[Type("uchar", count=rest)] * bool(rest)))
 
     def leaves(self, path: str, start: int = 0) -> Iterator["_Leaf"]:
         if not self.fields:
@@ -316,6 +326,17 @@ class Arguments(Plan, tag="arguments", frozen=True):
                     what = f"{each.declarations(name)[0]} in launch {number + 1}, work-item {item}"
                     script.expect(what, each.due(number, item), **facts | _facts(each))
         return script
+
+    def unpacked(self) -> "Arguments":
+        """A struct that would then outgrow what the device is known to allow becomes bytes."""
+        parameters = list(self.parameters)
+        most = max(size_of(parameters), EMBEDDED_BYTES)
+        for number, each in enumerate(self.parameters):
+            if _is_packed(each.type):
+                parameters[number] = replace(each, type=each.type.unpacked())
+                if size_of(parameters) > most:
+                    parameters[number] = replace(each, type=each.type.as_bytes())
+        return replace(self, parameters=tuple(parameters))
 
     def _extensions(self) -> list[str]:
         used = set().union(*(_elements(each.type) for each in self.parameters))

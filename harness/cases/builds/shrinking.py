@@ -9,6 +9,7 @@ import msgspec
 
 from clproof.harness.core.case import Pass
 from clproof.reference.builds import AnyPlan
+from clproof.reference.builds.arguments import Arguments
 
 _Edit: TypeAlias = Callable[[Any], Iterator[Any]]
 # Larger numbers are seeds and values, which are no plainer for being halved.
@@ -60,6 +61,8 @@ def _edited(edit: _Edit, plan: AnyPlan) -> Iterator[AnyPlan]:
 def without(plan: AnyPlan, trigger: str) -> AnyPlan:
     """A trigger is a field's name, or `name=value`. Each such field gets its default, and each
     such value leaves its list."""
+    if trigger == "packed" and isinstance(plan, Arguments):
+        return plan.unpacked()
     field, _, named = trigger.partition("=")
 
     def kept(node: Any) -> Any:
