@@ -11,7 +11,7 @@ from clproof.conformance.strategies import STRATEGIES, op_cases, variants
 from clproof.conformance.strategies.bad_axes import has_an_axis, with_a_bad_axis
 from clproof.conformance.strategies.bad_indices import INDEXED, with_a_bad_index
 from clproof.conformance.strategies.bad_shapes import can_misfit, with_a_bad_shape
-from clproof.conformance.strategies.corners import AT_LIMITS, at_thresholds
+from clproof.conformance.strategies.corners import AT_LIMITS, at_thresholds, in_long_lines
 from clproof.conformance.strategies.image_limits import at_image_limits
 from clproof.conformance.strategies.limited import under_a_limit
 from clproof.conformance.strategies.long_sums import LONG_SUMS, statistical_cases
@@ -22,6 +22,7 @@ from clproof.engine.memory.storage import PRECISIONS, Layout, Precision
 from clproof.engine.ops import LAUNCHERS
 from clproof.harness.cases.invalid import InvalidCase
 from clproof.harness.cases.op import Input
+from clproof.harness.cases.simulated import SimulatedCase
 from clproof.harness.prover import Prover
 from clproof.harness.run.unsupported import lack, skip_if_unsupported
 
@@ -160,6 +161,12 @@ def test_accesses(prover: Prover, op: str, precision: Precision, layout: Layout)
     """Oclgrind has no half arithmetic."""
     nightly = 20 * max(STRATEGIES[op].examples // 50, 1)
     simulate(prover, op_cases(op, precision, layout=layout), 10, nightly)
+
+
+@pytest.mark.simulated
+@pytest.mark.own_engine
+def test_accesses_in_long_lines(prover: Prover) -> None:
+    prover.check(map(SimulatedCase, in_long_lines()))
 
 
 @pytest.mark.nightly

@@ -48,14 +48,14 @@ def mistaken(tmp_path, monkeypatch):
 
 
 @needs_oclgrind
-def test_a_nightly_run_finds_a_stray_read_that_reaches_no_result(tmp_path):
+def test_a_default_run_finds_a_stray_read_that_reaches_no_result(tmp_path):
     planted = {"CLPROOF_KERNEL_DIR": plant(tmp_path / "kernels", *STRAY)}
     chosen = ["--suite", "ops", "-k", "BatchNormalization-fp32-image", "-n", 1, "--seed", 1]
-    done = clproof("run", "--profile", "nightly", "--cases", 4, *chosen, cwd=tmp_path, **planted)
+    done = clproof("run", "--cases", 4, *chosen, cwd=tmp_path, **planted)
     results = results_in(tmp_path)
     ((name, (finding, test)),) = results.findings().items()
     passed = {test.name.partition("[")[0] for test in results.tests if test.status == "passed"}
-    assert (done.returncode, passed) == (Exit.FINDINGS, {"ops/generated", "ops/limited"})
+    assert (done.returncode, passed) == (Exit.FINDINGS, {"ops/generated"})
     assert test.name == "ops/accesses[BatchNormalization-fp32-image]"
     assert (finding.rule, finding.verdict) == ("invalid-access", "engine")
     assert "Invalid read of size 4" in finding.detail

@@ -7,6 +7,7 @@ import numpy as np
 
 from clproof.conformance.strategies.drawing import NEWEST_OPSET
 from clproof.engine.launch.gemm import tile_depth
+from clproof.engine.launch.matvec import MAX_ROWS
 from clproof.engine.launch.variants import GEMM_TILES
 from clproof.engine.memory.storage import Precision
 from clproof.engine.ops.normalization import LONG_LINE
@@ -80,6 +81,18 @@ def at_longest_span(precision: Precision) -> Iterator[OpCase]:
     """Few rows, and as many columns as a work-group of a CPU takes."""
     make = Maker(0, precision=precision)
     yield make.op("MatMul", make.tensor(4, 1, 2), make.tensor(2, 2048))
+
+
+def in_long_lines() -> Iterator[OpCase]:
+    """For the kernels that a simulator's drawn cases are too small to reach."""
+    make = Maker(0)
+    tensor, op, length = make.tensor, make.op, LONG_LINE + 3
+    for name in ("Softmax", "LogSoftmax"):
+        yield op(name, tensor(2, length))
+    yield op("LayerNormalization", tensor(2, length), tensor(length), tensor(length))
+    packed = Input(np.arange(3 * 3 * 8, dtype=np.uint8).reshape(3, 3, 8), constant=True)
+    scales, sizes = tensor(3, 3, constant=True), {"K": 35, "N": 3, "bits": 4, "block_size": 16}
+    yield op("MatMulNBits", tensor(MAX_ROWS + 1, 35), packed, scales, **sizes)
 
 
 def in_one_tile(size: Shape) -> Iterator[OpCase]:
