@@ -90,11 +90,6 @@ def test_what_a_user_event_holds_back(queues, actions, held):
     assert [at for at, node in model.nodes.items() if node.command and model.held(at)] == held
 
 
-def test_a_command_awaits_a_user_event_through_its_prerequisites_too():
-    model = followed(Script(OUT_OF_ORDER, (GATE, HELD, OTHER, MARKER, Complete(1))))
-    assert [at for at in model.nodes if model.awaits_user_event(at)] == [1, 3]
-
-
 @pytest.mark.parametrize(
     ("actions", "why"),
     [

@@ -221,3 +221,15 @@ def test_what_known_defects_ask_of_a_program():
     assert [each["buffer_after_pointer"] for each in facts[3:]] == [False, False, True, False]
     kept = EVERY_CALL.without("migration_or_enqueued_free").program.steps
     assert [type(step) for step in EVERY_CALL.program.steps if step not in kept] == [Migrate]
+
+
+def test_each_trigger_takes_only_its_own_maps():
+    def mapping(name, flag):
+        return Map((Range(Place(name), 1),), (flag,))
+
+    made, invalidating = (FIRST, CreateBuffer(3, 1)), "WRITE_INVALIDATE_REGION"
+    of_buffer = mapping(3, "READ"), mapping(3, invalidating), mapping(3, "READ")
+    case = SvmCase(Program((*made, mapping(1, invalidating), mapping(1, "READ"), *of_buffer)))
+    plain = case.without("invalidating_map").program.steps
+    assert plain[2:] == (mapping(1, "WRITE"), mapping(1, "READ"), *of_buffer)
+    assert case.without("buffer_mapped_after_writing_map").program.steps == case.program.steps[:-1]

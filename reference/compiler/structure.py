@@ -33,6 +33,7 @@ from clproof.reference.compiler.syntax import (
     Swizzle,
     Vector,
     blocks_of,
+    names_in,
     type_of,
     walk,
     width_of,
@@ -80,13 +81,40 @@ def program_facts(kernels: tuple[Kernel, ...]) -> dict[str, bool]:
 
 def loading_facts(kernels: tuple[Kernel, ...]) -> dict[str, bool]:
     """What in any kernel of a program can spoil the launches of the others."""
-    unoptimised = tuple(k.functions for k in kernels if "-cl-opt-disable" in k.build.flags)
-    asks = any(isinstance(node, Query) for node in walk(unoptimised))
-    return {"work_item_function_in_unoptimised_helper": asks}
+    unoptimised = [k for k in kernels if "-cl-opt-disable" in k.build.flags]
+    return {
+        "work_item_function_in_unoptimised_helper": any(
+            isinstance(node, Query) for k in unoptimised for node in walk(k.functions)
+        ),
+        "unoptimised_constant_halves": any(
+            holds_constant_halves(memory) for k in unoptimised for memory in k.memories
+        ),
+    }
 
 
 def is_written_as_halves(memory: Memory) -> bool:
     return memory.image and not memory.read_only and memory.element == "half"
+
+
+def holds_constant_halves(memory: Memory) -> bool:
+    stored = memory.stored_as, *(member.stored for member in memory.members)
+    return memory.space == "constant" and "half" in stored
+
+
+def vectors_subtracted_in_loops(kernel: Kernel) -> set[Assign]:
+    """Assignments such as `x = 1 - x`."""
+    looped = (n for loop in walk(kernel) if isinstance(loop, Loop) for n in walk(loop.body))
+    return {
+        node
+        for node in looped
+        if isinstance(node, Assign)
+        and not node.selector
+        and kernel.declared[node.variable].width > 1
+        and any(
+            isinstance(n, Apply) and n.operator == "-" and node.variable in names_in(n.operands[1])
+            for n in walk(node.value)
+        )
+    }
 
 
 def _joins_shifts(node: object) -> bool:
@@ -190,6 +218,7 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
             isinstance(n, Assign) and bool(n.selector) and width_of(Name(n.variable), kernel) == 3
             for n in nodes
         ),
+        "vector_subtracted_in_loop": bool(vectors_subtracted_in_loops(kernel)),
         **_group_facts(kernel),
     }
 

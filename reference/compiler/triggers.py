@@ -7,9 +7,9 @@ the one that drops divergent branches.
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 from types import UnionType
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import astuple, replace
 
@@ -18,11 +18,13 @@ from clproof.reference.compiler.predication import has_barrier, predicated
 from clproof.reference.compiler.reduction import is_defined
 from clproof.reference.compiler.structure import (
     divergence_in,
+    holds_constant_halves,
     is_conditional,
     is_fmin_or_fmax_of_halves,
     is_written_as_halves,
     keeps_load,
     swizzles_among_constants,
+    vectors_subtracted_in_loops,
 )
 from clproof.reference.compiler.syntax import (
     GID,
@@ -31,6 +33,7 @@ from clproof.reference.compiler.syntax import (
     Constant,
     Convert,
     Expression,
+    Function,
     Gather,
     If,
     Input,
@@ -61,6 +64,7 @@ _ZERO = Variable("unknown_zero", 1, apply(">>", Input(apply("&", GID, 1)), 29), 
 _FENCE = Memory("fence", "global")
 _SMALL_OFFSETS = 1 << 10
 _SIGNED_IDS = 1 << 31
+_Scope = TypeVar("_Scope", Kernel, Function)
 
 
 def _volatile(kernel: Kernel, names: set[str]) -> Kernel:
@@ -71,14 +75,14 @@ def _volatile(kernel: Kernel, names: set[str]) -> Kernel:
     return rewritten(kernel, rewrite)
 
 
-def _expanded(kernel: Kernel, expand: Callable[[Statement], Iterable[Statement]]) -> Kernel:
+def _expanded(scope: _Scope, expand: Callable[[Statement], Iterable[Statement]]) -> _Scope:
     """With each statement replaced by those that `expand` gives."""
 
     def rewrite(node: Any) -> Any:
         blocks = {f: getattr(node, f) for f in ("then", "otherwise", "body") if hasattr(node, f)}
         return replace(node, **{f: tuple(chain(*map(expand, b))) for f, b in blocks.items()})
 
-    return rewritten(kernel, rewrite)
+    return rewritten(scope, rewrite)
 
 
 def _with_kept_loads_volatile(kernel: Kernel) -> Kernel:
@@ -99,6 +103,33 @@ def _with_kept_loads_volatile(kernel: Kernel) -> Kernel:
     kernel = replace(kernel, body=body, variables=(*kernel.variables, *added))
     kept = (n for n in walk(kernel) if isinstance(n, Assign) and keeps_load(kernel, n))
     return _volatile(kernel, {assignment.variable for assignment in kept})
+
+
+def _with_differences_volatile(kernel: Kernel) -> Kernel:
+    """Each passes through a variable of its own function, as a parameter is never volatile."""
+    chosen, numbers = vectors_subtracted_in_loops(kernel), count()
+
+    def in_scope(scope: _Scope) -> _Scope:
+        added: list[Variable] = []
+
+        def expand(statement: Statement) -> Iterable[Statement]:
+            if not (isinstance(statement, Assign) and statement in chosen):
+                return [statement]
+            x, name = kernel.declared[statement.variable], f"difference{next(numbers)}"
+            zero = constant(0, x.width, x.element)
+            added.append(Variable(name, x.width, zero, x.element, volatile=True))
+            return Assign(name, statement.value), Assign(x.name, Name(name))
+
+        scope = _expanded(scope, expand)
+        return replace(scope, variables=(*scope.variables, *added))
+
+    functions = tuple(map(in_scope, kernel.functions))
+    return replace(in_scope(replace(kernel, functions=())), functions=functions)
+
+
+def _with_constant_halves_global(kernel: Kernel) -> Kernel:
+    moved = (replace(m, space="input") if holds_constant_halves(m) else m for m in kernel.memories)
+    return replace(kernel, memories=tuple(moved))
 
 
 def _with_3_vectors_volatile(kernel: Kernel) -> Kernel:
@@ -390,6 +421,8 @@ REWRITES: dict[str, Callable[[Kernel], Kernel]] = {
     "private-array-of-3-vectors": _with_private_4_vectors,
     "part-of-3-vector-in-register": _with_3_vectors_volatile,
     "signed-division-of-2-vector": _with_division_by_lanes,
+    "vector-subtracted-in-loop": _with_differences_volatile,
+    "constant-halves": _with_constant_halves_global,
     "max-of-vector-and-scalar": _with_max_of_two_vectors,
     "swizzled-constant": _with_swizzled_constants_in_sums,
     "fmin-or-fmax-of-halves": _with_halves_compared,
@@ -407,5 +440,10 @@ REWRITES: dict[str, Callable[[Kernel], Kernel]] = {
     "large-global-id": _with_signed_ids,
 }
 """By the name of the trigger, as `without` gives it in a defect.toml."""
-OF_A_BUILD = ("swizzled-constant", "fmin-or-fmax-of-halves", "work-item-function-in-helper")
+OF_A_BUILD = (
+    "swizzled-constant",
+    "fmin-or-fmax-of-halves",
+    "work-item-function-in-helper",
+    "constant-halves",
+)
 """The triggers that spoil a whole program, in whichever of its kernels they stand."""

@@ -77,14 +77,6 @@ class Model:
         """Whether a user event that is not yet set keeps it back."""
         return place in self.unset or bool(self.nodes[place].before & self.unset)
 
-    def awaits_user_event(self, place: int) -> bool:
-        """Itself, or through its prerequisites; whether or not that event has been set."""
-        awaited = set(self.nodes[place].links)
-        for at in sorted(self.nodes, reverse=True):
-            if at in awaited:
-                awaited.update(self.nodes[at].links)
-        return any(not self.nodes[at].command for at in awaited)
-
     def sure_to_end(self, place: int) -> bool:
         """A driver may run all commands in the order of their calls, whatever their queues."""
         commands = (at for at, node in self.nodes.items() if node.command and at <= place)

@@ -13,6 +13,7 @@ from clproof.reference.memory.geometry import (
 )
 from clproof.reference.memory.pixels import pixel_size
 from clproof.reference.memory.program import (
+    MIGRATION,
     Buffer,
     Command,
     Image,
@@ -77,7 +78,12 @@ def facts_of_program(program: Program) -> dict[str, Fact]:
     images = (each for each in objects if isinstance(each, Image) and each.kind == "1D_BUFFER")
     parents = (objects[image.parent] for image in images if image.parent is not None)
     stores = [objects[each.parent] for each in parents if isinstance(each, SubBuffer)]
+    to_host = (c for c in program.commands if c.call == MIGRATION and "HOST" in c.flags)
+    divided = {each.parent for each in objects if isinstance(each, SubBuffer)}
     return {
+        "migrates_sub_buffer_to_host": any(
+            store_of(objects, index) in divided for c in to_host for index in c.objects
+        ),
         "two_queues": any(command.queue for command in program.commands),
         "commands": len(program.commands),
         "has_1d_image_in_sub_buffer": bool(stores),

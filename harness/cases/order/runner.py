@@ -200,10 +200,7 @@ class _Run:
             holds = state == _COMPLETE or rules.EARLY in self.seen.rules
             detail = f"its status is {_status(state)} after {call}"
             element = Element.of(np.int32(state), 0)
-            facts: dict[str, Fact] = {
-                "status": _status(state),
-                "awaits_user_event": self._model.awaits_user_event(node),
-            }
+            facts: dict[str, Fact] = {"status": _status(state)}
             self.seen.check(
                 holds, rules.UNFINISHED, (call, "valid"), node, detail, element, **facts
             )

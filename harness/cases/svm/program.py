@@ -34,7 +34,6 @@ from clproof.reference.svm.program import (
     CreateSubBuffer,
     Creation,
     Fill,
-    Free,
     Launch,
     Map,
     Migrate,
@@ -44,6 +43,7 @@ from clproof.reference.svm.program import (
 )
 from clproof.reference.svm.reduction import plainer_fields
 from clproof.reference.svm.rules import LARGEST_TYPE, check, is_sound, refusal
+from clproof.reference.svm.triggers import REWRITES
 
 # Of each object: the device's, the model's, what is read back, and the host's side of a copy.
 _COPIES = 4
@@ -113,10 +113,9 @@ class SvmCase(Case, tag="svm", frozen=True):
         return Reduction(self.program, [_without_the_end, plainer_fields], SvmCase, settled)
 
     def without(self, trigger: str) -> Case:
-        if trigger != "migration_or_enqueued_free":
+        if trigger not in REWRITES:
             return super().without(trigger)
-        kept = tuple(step for step in self.program.steps if not _migrates_or_frees(step))
-        return SvmCase(replace(self.program, steps=kept))
+        return SvmCase(replace(self.program, steps=tuple(REWRITES[trigger](self.program))))
 
     def portable(self) -> Case | None:
         return self if max(self._sizes(), default=0) <= _PORTABLE_BYTES else None
@@ -134,8 +133,7 @@ class SvmCase(Case, tag="svm", frozen=True):
             )
             place = "svm", "two-queues" if self.program.two_queues else "one-queue"
             rule = Rule("misordered", _RACING)
-            has_trigger = any(map(_migrates_or_frees, self.program.steps))
-            facts = {**facts, "migration_or_enqueued_free": has_trigger}
+            facts = {**facts, **{trigger: self.without(trigger) != self for trigger in REWRITES}}
         else:
             detail = f"line {deviation.step + 1}, {place[0]}: {deviation.detail}"
             section = "Buffer Objects" if place[1] == "valid" else "Shared Virtual Memory"
@@ -217,10 +215,6 @@ class SvmCase(Case, tag="svm", frozen=True):
                 case Allocate(alignment=size) | Fill(pattern_size=size):
                     if size == LARGEST_TYPE and not has_int64(device):
                         raise DeviceLimitError(NO_INT64)
-
-
-def _migrates_or_frees(step: object) -> bool:
-    return isinstance(step, Migrate) or (isinstance(step, Free) and step.enqueued)
 
 
 def _capabilities(step: object) -> list[str]:
