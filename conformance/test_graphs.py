@@ -5,7 +5,7 @@ import pytest
 from clproof.conformance.strategies import op_cases, variants
 from clproof.conformance.strategies.control_flow import control_flow_cases
 from clproof.conformance.strategies.conv_pairs import pair_cases
-from clproof.conformance.strategies.epilogues import HEADS, with_epilogues
+from clproof.conformance.strategies.epilogues import HEADS, ending_in_activations, with_epilogues
 from clproof.conformance.strategies.graphs import graph_cases
 from clproof.conformance.strategies.simulated import simulate
 from clproof.engine.memory.storage import LAYOUTS, PRECISIONS, Layout, Precision
@@ -38,6 +38,8 @@ def test_epilogue(prover: Prover, op: str, precision: Precision, layout: Layout)
     skip_if_unsupported(prover, precision, layout)
     cases = with_epilogues(op_cases(op, precision, layout=layout))
     prover.search(cases, 20 if op == "MatMul" else 8)
+    if op == "Add":
+        prover.check(ending_in_activations(precision, layout))
 
 
 @pytest.mark.own_engine

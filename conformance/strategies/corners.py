@@ -42,6 +42,8 @@ def at_thresholds(seed: int) -> Iterator[OpCase]:
         yield op("LayerNormalization", tensor(3, length), tensor(length), tensor(length))
     for inputs, groups in ((4, 1), (1, 4)):
         yield op("Conv", tensor(0, 4, 3, 3), tensor(4, inputs, 2, 2), group=groups)
+    # Padding makes up for the stride, so the result has the input's size but not its order.
+    yield op("Conv", tensor(1, 2, 3, 3), tensor(3, 2, 1, 1), strides=[2, 2], pads=[0, 0, 2, 2])
     # A reflection between corners that are one pixel has a period of 0.
     grid = Input(np.linspace(-3, 3, 32, dtype=np.float32).reshape(1, 4, 4, 2))
     reflected: dict[str, Any] = {"padding_mode": "reflection", "align_corners": 1}
@@ -90,6 +92,7 @@ def in_long_lines() -> Iterator[OpCase]:
     for name in ("Softmax", "LogSoftmax"):
         yield op(name, tensor(2, length))
     yield op("LayerNormalization", tensor(2, length), tensor(length), tensor(length))
+    yield op("MeanVarianceNormalization", tensor(length, 2), axes=[0])
     packed = Input(np.arange(3 * 3 * 8, dtype=np.uint8).reshape(3, 3, 8), constant=True)
     scales, sizes = tensor(3, 3, constant=True), {"K": 35, "N": 3, "bits": 4, "block_size": 16}
     yield op("MatMulNBits", tensor(MAX_ROWS + 1, 35), packed, scales, **sizes)

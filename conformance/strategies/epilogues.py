@@ -1,12 +1,15 @@
 """An op that takes an epilogue, followed by an operand of each shape that could be fused."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from clproof.conformance.strategies.drawing import Drawer
+from clproof.conformance.strategies.drawing import NEWEST_OPSET, Drawer
+from clproof.engine.memory.storage import Layout, Precision
 from clproof.harness.cases.graph import GraphCase
-from clproof.harness.cases.op import OpCase
+from clproof.harness.cases.op import Input, OpCase
 from clproof.reference import evaluate
 from clproof.reference.element_types import value_info
 
@@ -16,6 +19,18 @@ _MAX_OUTPUTS = 20_000
 
 def with_epilogues(cases: st.SearchStrategy[OpCase]) -> st.SearchStrategy[GraphCase]:
     return _followed(cases).filter(bool).map(lambda followed: followed[0])
+
+
+def ending_in_activations(precision: Precision, layout: Layout) -> Iterator[GraphCase]:
+    """In a drawn chain an activation is seldom last, and later steps can hide its error."""
+    x = np.linspace(-6, 6, 252, dtype=np.float32).reshape(1, 4, 7, 9)
+    for op in ("Erf", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Sigmoid", "Tanh"):
+        head = OpCase("Add", NEWEST_OPSET, [Input(x), Input(x)])
+        model = head.model()
+        made = model.graph.output.pop().name
+        model.graph.node.append(helper.make_node(op, [made], ["activated"], "link"))
+        model.graph.output.append(helper.make_empty_tensor_value_info("activated"))
+        yield GraphCase.of(model, head.feeds(), precision=precision, layout=layout)
 
 
 @st.composite
