@@ -21,7 +21,7 @@ from clproof.harness.core.settings import DEFAULT_TIMEOUT
 from clproof.harness.isolation.supervisor import Supervisor
 from clproof.harness.results.known import known_defects
 from mutants.mutant import Mutant
-from mutants.planting import plant
+from mutants.planting import DoesNotImport, plant
 from mutants.recording import SIMULATED, Tag, recorded
 
 # Python's counterpart of a kernel that does not build: no suite is needed to find these.
@@ -65,7 +65,10 @@ class Probe:
     def execute(self, rig: Rig) -> tuple[Any, frozenset[Tag]]:
         if isinstance(self.case, SimulatedCase):
             return self._simulate(self.case, rig)
-        plant(self.mutant, rig.runtime)
+        try:
+            plant(self.mutant, rig.runtime)
+        except DoesNotImport as error:
+            return _Raised(str(error), ill_typed=True), frozenset()
         try:
             if self.notes:
                 observed, met = recorded(lambda: self.case.execute(rig), rig.runtime)

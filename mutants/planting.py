@@ -27,6 +27,10 @@ _planted: list[Mutant | None] = [None]
 _undo = ExitStack()
 
 
+class DoesNotImport(Exception):
+    """Its module would raise as it is loaded."""
+
+
 def plant(mutant: Mutant | None, runtime: Runtime) -> None:
     """It stays until another is planted."""
     if [mutant] == _planted:
@@ -101,7 +105,11 @@ def _plant_in_launcher(mutant: Mutant) -> None:
             _undo.callback(forget)
     for statement in ast.parse(text).body:
         if statement.lineno <= mutant.line <= (statement.end_lineno or 0):
-            _assign_again(statement, module)
+            try:
+                _assign_again(statement, module)
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                _undo.close()
+                raise DoesNotImport(repr(error)) from error
 
 
 def _assign_again(statement: ast.stmt, module: ModuleType) -> None:

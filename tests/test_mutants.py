@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT))
 
 from mutants import kernel_rules  # noqa: E402
-from mutants.bench import Ran  # noqa: E402
+from mutants.bench import Probe, Ran  # noqa: E402
 from mutants.catalog import catalog, sample  # noqa: E402
 from mutants.hunting import Hunt  # noqa: E402
 from mutants.mutant import edited  # noqa: E402
@@ -67,6 +67,14 @@ def test_kills_are_told_from_survivors_and_a_false_claim_of_equivalence_fails(tm
     assert resumed.stderr.count("smoke: ") == 1
     assert "quick: " not in resumed.stderr
     assert resumed.stdout == done.stdout
+
+
+def test_a_mutant_that_cannot_be_imported_is_not_counted():
+    name = named("packed_products.py", "range(«3 → 4»)")
+    mutant = next(each for each in catalog() if each.name == name)
+    ran = (probe := Probe(None, mutant)).ran
+    probe.judge(probe.execute(SimpleNamespace(runtime=None)), None)
+    assert (ran.finding, ran.builds) == ("error", False)
 
 
 def test_nightly_goes_on_past_a_case_in_which_a_counted_mutant_is_ill_typed():

@@ -44,6 +44,9 @@ def at_thresholds(seed: int) -> Iterator[OpCase]:
         yield op("Conv", tensor(0, 4, 3, 3), tensor(4, inputs, 2, 2), group=groups)
     # Padding makes up for the stride, so the result has the input's size but not its order.
     yield op("Conv", tensor(1, 2, 3, 3), tensor(3, 2, 1, 1), strides=[2, 2], pads=[0, 0, 2, 2])
+    # Two channels are the fewest that can each have a zero point of their own.
+    whole = np.arange(9).reshape(1, 1, 3, 3), np.full((2, 1, 2, 2), 9), 1, [2, 5]
+    yield op("ConvInteger", *(Input(np.array(each, np.uint8)) for each in whole))
     # A reflection between corners that are one pixel has a period of 0.
     grid = Input(np.linspace(-3, 3, 32, dtype=np.float32).reshape(1, 4, 4, 2))
     reflected: dict[str, Any] = {"padding_mode": "reflection", "align_corners": 1}
