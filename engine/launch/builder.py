@@ -235,8 +235,18 @@ class Builder:
 
     def in_bulk(self, elements: int) -> bool:
         """Whether each work-item should take a long stretch, as suits a CPU with so many to do."""
-        wide = self.runtime.device.kind == "cpu" and elements >= _BULK_ELEMENTS
-        return self.chosen("width", (16 if wide else 4,), lambda _: True) == (16,)
+        return self.is_wide(elements >= _BULK_ELEMENTS)
+
+    def is_wide(self, worth_it: bool = True) -> bool:
+        """Whether to take vectors of 16, as a CPU does where they are `worth_it`."""
+        plain = 16 if self.runtime.device.kind == "cpu" and worth_it and self.may_be_wide else 4
+        return self.chosen("width", (plain,), lambda w: w == (4,) or self.may_be_wide) == (16,)
+
+    @property
+    def may_be_wide(self) -> bool:
+        """llvmpipe has no vectors of its own, and can take minutes to compile wide ones."""
+        device = self.runtime.device
+        return device.kind != "cpu" or device.vector_width > 1 or device.simulated
 
     def fits(self, name: str, storage: DType, group: int, defines: Mapping[str, object]) -> bool:
         """Whether the device, and this kernel on it, allow work-groups of that size."""

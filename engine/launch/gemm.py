@@ -64,6 +64,8 @@ def launch_gemm(builder: Builder, p: Gemm, *about_b: Parameter) -> None:
         return _IN_QUADS if whole_quads and size == GEMM_TILES[0] else _tiles(size)
 
     def fits(size: Shape) -> bool:
+        if size in STRIPS and not builder.may_be_wide:
+            return False
         form = form_of(size)
         has_room = FLOAT.itemsize * form.local_floats <= device.local_memory
         name = f"{builder.file}_{form.suffix}"

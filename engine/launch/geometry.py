@@ -3,7 +3,6 @@
 from math import prod
 
 from clproof.engine.launch.builder import Builder, Operand, Parameter
-from clproof.engine.memory.storage import NATIVE
 from clproof.engine.support.errors import DeviceLimitError
 from clproof.reference import UnsupportedError
 from clproof.reference.shapes import DType, Shape
@@ -69,11 +68,7 @@ def launch_tiled(
 
 def vector_width(builder: Builder) -> int:
     """The WIDTH of kernels/wide.cl."""
-    device = builder.runtime.device
-    # llvmpipe has no vectors of its own, and takes minutes to compile wide ones of native halves.
-    slow = device.kind == "cpu" and device.vector_width == 1 and builder.precision == NATIVE
-    plain = 16 if device.kind == "cpu" and not slow else 4
-    return builder.chosen("width", (plain,), lambda width: width == (4,) or not slow)[0]
+    return 16 if builder.is_wide() else 4
 
 
 def lane_defines(builder: Builder) -> dict[str, int]:
