@@ -172,7 +172,10 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
         if any(is_conditional(outer, kernel) for outer in placed[i].around)
         or any(follows(i, jump) and _may_skip(placed[jump], placed[i]) for jump in where(Jump))
     ]
-    asked = {n.dimension for n in nodes if isinstance(n, Query) and n.function == "get_global_id"}
+    asked, counted = (
+        {n.dimension for n in nodes if isinstance(n, Query) and n.function == function}
+        for function in ("get_global_id", "get_num_groups")
+    )
     return {
         "barrier": bool(barriers),
         "loop": bool(loops),
@@ -201,6 +204,7 @@ def structure(kernel: Kernel) -> dict[str, bool | int]:
         ),
         "get_global_id": bool(asked) or not kernel.by_group,
         "global_ids_in_expressions": len(asked),
+        "numbers_of_groups_in_expressions": len(counted),
         "max_of_vector_and_scalar": any(
             isinstance(n, Apply) and n.operator == "relu" and width_of(n, kernel) > 1 for n in nodes
         ),

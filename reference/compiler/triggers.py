@@ -311,13 +311,13 @@ def _with_ids_passed_to_helpers(kernel: Kernel) -> Kernel:
     return replace(kernel, variables=(*passed.values(), *kernel.variables), functions=functions)
 
 
-def _with_global_ids_in_variables(kernel: Kernel) -> Kernel:
+def _with_answers_in_variables(kernel: Kernel, function: str) -> Kernel:
     """Each is asked for at the start. The call can then be neither repeated nor merged."""
     held = {v.initial: v for v in kernel.variables if v.name.startswith("held_id")}
 
     def rewrite(node: Any) -> Any:
-        asked = isinstance(node, Query) and node.function == "get_global_id"
-        if not (asked or (node == GID and not kernel.by_group)):
+        asked = isinstance(node, Query) and node.function == function
+        if not (asked or (node == GID and function == "get_global_id" and not kernel.by_group)):
             return node
         return Name(
             held.setdefault(node, Variable(f"held_id{len(held)}", 1, node, volatile=True)).name
@@ -434,7 +434,8 @@ REWRITES: dict[str, Callable[[Kernel], Kernel]] = {
     "narrow-loop-count": _with_wide_bounds,
     "select-of-vectors": _with_masks_for_select,
     "uniform-loop-in-conditional": lambda k: _with_inner_loops_varying(k, If | Switch),
-    "movable-global-id": _with_global_ids_in_variables,
+    "movable-global-id": lambda k: _with_answers_in_variables(k, "get_global_id"),
+    "movable-number-of-groups": lambda k: _with_answers_in_variables(k, "get_num_groups"),
     "high-half-of-global-id": _with_high_halves_computed,
     "large-offset": _with_small_offsets,
     "large-global-id": _with_signed_ids,
