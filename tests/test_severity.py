@@ -94,9 +94,11 @@ def test_the_worst_element_and_the_worst_case_decide(sound, monkeypatch):
 
 
 def test_a_defects_effect_is_the_worst_of_its_matches():
-    # Only PoCL 3.1 aborts on it.
     assert [d.name for d in known_defects() if d.severity != d.as_matched] == [
-        "pocl-3-no-queries-of-1d-buffer-images"
+        # What it matches of `misordered` is a refusal that comes only while commands race.
+        "nvidia-sub-buffer-migrated-to-host",
+        # Only PoCL 3.1 aborts on it.
+        "pocl-3-no-queries-of-1d-buffer-images",
     ]
 
 

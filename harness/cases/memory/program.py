@@ -123,7 +123,7 @@ class MemoryCase(Case, tag="memory", frozen=True):
             if any(command.queue for command in self.program.commands):
                 detail += " A user event, or fills of another buffer, held earlier commands back."
             order = "out-of-order" if self.program.out_of_order else "in-order"
-            rule = Rule("misordered", _RACING)
+            rule, facts = Rule("misordered", _RACING), {**facts, "shows_as": deviation.rule}
             return Violation(
                 rule, detail, ("queues", order), facts=facts, element=deviation.element
             )
